@@ -1,0 +1,1 @@
+"""Errors, specs, registries and explanations: what every other layer shares."""

@@ -1,0 +1,63 @@
+"""Specs, `name` or `name:key=value,key=value`, and the option classes that they configure."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, Self, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from gnnxbench.core.errors import InputError
+
+
+def parse(spec: str) -> tuple[str, dict[str, str]]:
+    """Split a spec into its name and its options, which stay text."""
+    name, _, rest = spec.partition(":")
+    options: dict[str, str] = {}
+    for pair in filter(str.strip, rest.split(",")):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"{spec!r}: write each option as key=value, not {pair.strip()!r}")
+        if key in options:
+            raise InputError(f"{spec!r} sets {key!r} twice")
+        options[key] = value
+    return name.strip(), options
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with its near matches."""
+    names = list(known)
+    near = get_close_matches(name.lower(), names)
+    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+    return InputError(f"unknown {what} {name!r}.{hint} Known: {', '.join(names) or 'none'}")
+
+
+@cache
+def _adapters(cls: type["Options"]) -> dict[str, TypeAdapter[Any]]:
+    hints = get_type_hints(cls, include_extras=True)
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    return {field.name: TypeAdapter(hints[field.name], config=config) for field in fields(cls)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A frozen dataclass whose fields are converted to their annotated types, and checked."""
+
+    def __post_init__(self) -> None:
+        for name, adapter in _adapters(type(self)).items():
+            value = getattr(self, name)
+            try:
+                object.__setattr__(self, name, adapter.validate_python(value))
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"]
+                raise InputError(f"{type(self).__name__}: {name}={value!r}: {cause}") from None
+
+    @classmethod
+    def configure(cls, options: Mapping[str, Any]) -> Self:
+        """Build from options by name, refusing unknown ones."""
+        known = _adapters(cls)
+        for key in options:
+            if key not in known:
+                raise unknown(f"{cls.__name__} option", key, known)
+        return cls(**options)

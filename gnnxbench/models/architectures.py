@@ -1,0 +1,115 @@
+"""The architectures. Each stacks one of PyG's convolutions, unchanged."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from pydantic import PositiveInt
+from torch import Tensor, nn
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+from gnnxbench.core.errors import InputError
+from gnnxbench.models.base import Activation, Architecture
+from gnnxbench.models.blocks import Block
+
+
+@dataclass(frozen=True, kw_only=True)
+class GCN(Architecture):
+    """H′ = ÂHW + b (Kipf and Welling 2017).
+
+    Â has self-loops and is normalised by degree. With `adjacency=raw` it is the adjacency matrix
+    itself, as in Luo et al. (2020).
+    """
+
+    adjacency: Literal["normalized", "raw"] = "normalized"
+
+    projects_first = True
+
+    def conv(self, inputs: int, outputs: int) -> nn.Module:
+        return pyg.GCNConv(inputs, outputs, normalize=self.adjacency == "normalized")
+
+    def weigh(self, edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+        if self.adjacency == "raw":
+            return super().weigh(edge_index, num_nodes)
+        return gcn_norm(edge_index, num_nodes=num_nodes)
+
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        (block,) = blocks
+        return block.gather(conv.lin(x)) + conv.bias
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphConv(Architecture):
+    """h′ᵢ = W₁hᵢ + W₂ Σⱼ hⱼ + b (Morris et al. 2019)."""
+
+    def conv(self, inputs: int, outputs: int) -> nn.Module:
+        return pyg.GraphConv(inputs, outputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGC(Architecture):
+    """H = ÂᴷXW + b (Wu et al. 2019): a GCN without activations, whose K weights are one.
+
+    So K is the number of `widths`, and only the last of them is a width.
+    """
+
+    activation: Activation = "none"
+
+    counts_neighbours = False
+    projects_first = True
+
+    def conv_widths(self) -> list[int]:
+        return self.layer_widths[-1:]
+
+    def conv(self, inputs: int, outputs: int) -> nn.Module:
+        return pyg.SGConv(inputs, outputs, K=len(self.layer_widths))
+
+    def weigh(self, edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+        return gcn_norm(edge_index, num_nodes=num_nodes)
+
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        x = F.linear(x, conv.lin.weight)
+        for block in blocks:
+            x = block.gather(x)
+        return x + conv.lin.bias
+
+
+@dataclass(frozen=True, kw_only=True)
+class GAT(Architecture):
+    """h′ᵢ = Σⱼ αᵢⱼWhⱼ + b (Veličković et al. 2018). The `heads` share out each width."""
+
+    heads: PositiveInt = 1
+    activation: Activation = "elu"
+
+    counts_neighbours = False
+    projects_first = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(width % self.heads for width in self.layer_widths):
+            raise InputError(
+                f"heads={self.heads} must divide each of widths={self.widths}; change one of them"
+            )
+
+    def conv(self, inputs: int, outputs: int) -> nn.Module:
+        return pyg.GATConv(inputs, outputs // self.heads, heads=self.heads)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GIN(Architecture):
+    """h′ᵢ = MLP(hᵢ + Σⱼ hⱼ), with a perceptron of two layers (Xu et al. 2019)."""
+
+    def conv(self, inputs: int, outputs: int) -> nn.Module:
+        mlp = nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Linear(outputs, outputs))
+        return pyg.GINConv(mlp)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SAGE(Architecture):
+    """h′ᵢ = W₁hᵢ + W₂ meanⱼ hⱼ + b (Hamilton, Ying and Leskovec 2017)."""
+
+    counts_neighbours = False
+
+    def conv(self, inputs: int, outputs: int) -> nn.Module:
+        return pyg.SAGEConv(inputs, outputs)

@@ -1,0 +1,81 @@
+"""What an architecture is: the options of a network and of its training."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal
+
+import torch
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from gnnxbench.core.specs import Options
+from gnnxbench.models.blocks import Block
+from gnnxbench.models.network import GraphClassifier, Network, NodeClassifier
+
+Activation = Literal["relu", "elu", "none"]
+
+
+def _widths(value: Any) -> str:
+    parts = map(str, value) if isinstance(value, list | tuple) else str(value).split("-")
+    widths = [int(part) if part.isdecimal() else 0 for part in parts]
+    if not widths or 0 in widths:
+        raise ValueError("give a positive width for each layer, joined by dashes, as in 300-200")
+    return "-".join(map(str, widths))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture(Options, ABC):
+    """A model's options. A subclass says which convolution it stacks."""
+
+    widths: Annotated[str, BeforeValidator(_widths)] = "64-64"
+    pool: Literal["sum", "mean", "max", "attention"] = "mean"  # on graph tasks
+    activation: Activation = "relu"
+    normalize: bool = False  # scale each layer's output rows to unit length
+    concat: bool = False  # the head reads every layer, not only the last
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    features: Literal["auto", "given", "degree"] = "auto"
+
+    epochs: PositiveInt = 100
+    lr: Annotated[float, Field(gt=0)] = 0.01
+    weight_decay: NonNegativeFloat = 0.0
+    batch_size: PositiveInt = 64  # graphs; a node task is one batch
+    starts: PositiveInt = 1  # initialisations to choose from, on validation data
+
+    # Whether the convolution tells nodes apart when all their features are equal.
+    counts_neighbours: ClassVar[bool] = True
+    # Whether the convolution starts with a linear map, which can take sparse features.
+    projects_first: ClassVar[bool] = False
+
+    @property
+    def layer_widths(self) -> list[int]:
+        return [int(width) for width in self.widths.split("-")]
+
+    @abstractmethod
+    def conv(self, inputs: int, outputs: int) -> nn.Module:
+        """One PyG layer."""
+
+    def conv_widths(self) -> list[int]:
+        """The output width of each PyG layer."""
+        return self.layer_widths
+
+    def build(self, features: int, classes: int, *, graphs: bool) -> Network:
+        """A freshly initialised classifier of nodes, or of graphs."""
+        widths = self.conv_widths()
+        convs = [self.conv(*pair) for pair in pairwise([features, *widths])]
+        head = nn.Linear(sum(widths) if self.concat else widths[-1], classes)
+        options: dict[str, Any] = {
+            name: getattr(self, name) for name in ("activation", "normalize", "dropout", "concat")
+        }
+        if graphs:
+            return GraphClassifier(convs, head, pool=self.pool, **options)
+        return NodeClassifier(convs, head, **options)
+
+    def weigh(self, edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+        """The edges and weights that blocks are cut from. Only the whole graph has true degrees."""
+        return edge_index, torch.ones(edge_index.size(1), device=edge_index.device)
+
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        """The rows of `conv`'s output that are still needed. `blocks` has one for each hop."""
+        (block,) = blocks
+        return conv(x, block.edge_index)[: block.outputs]

@@ -8,7 +8,8 @@ from torch.autograd.function import once_differentiable
 
 from gnnx_kernels import backend
 
-# Multiply-adds from which oneDNN's faster product repays its slower call.
+# Multiply-adds from which oneDNN's faster product repays its slower call. They break even near
+# one million; the margin is for the set-up that each new shape costs.
 _ONEDNN_FROM = 4_000_000
 
 

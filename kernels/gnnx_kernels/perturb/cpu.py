@@ -12,7 +12,7 @@ def aggregate(table: Tensor, choice: Tensor, adjacency: Adjacency, weight: Tenso
         rows, ptr = take(choice, adjacency.source), adjacency.ptr
         weight = None if weight is None else weight.reshape(-1)
     else:
-        cells, weights, ptr = adjacency.expansion(variants, 1, variants)
+        cells, weights, ptr, _ = adjacency.expansion(variants, 1, variants)
         rows = take(choice.to(ptr.dtype).contiguous(), cells)
         weight = None if weight is None else take(weight, weights)
     return bag(table, rows, ptr, weight).resize_(adjacency.receivers, variants, table.shape[1])

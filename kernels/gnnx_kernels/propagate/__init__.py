@@ -71,13 +71,19 @@ def sampled_dot(adjacency: Adjacency, a: Tensor, b: Tensor) -> Tensor:
     return backend.load("propagate", name).dot(adjacency, a.detach(), b.detach(), a.shape[1])
 
 
+def _shares(path: ModuleType, adjacency: Adjacency, logits: Tensor, keep: Tensor | None) -> Tensor:
+    share = path.shares(adjacency, logits, keep)
+    # A deleted edge's share can overflow, and infinity times its keep of zero would be NaN.
+    return share if keep is None else share.clamp_(max=torch.finfo(share.dtype).max)
+
+
 class _EdgeSoftmax(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, logits: Tensor, keep: Tensor | None, adjacency: Adjacency, path: ModuleType
     ) -> Tensor:
         ctx.adjacency, ctx.path, ctx.logit_groups = adjacency, path, logits.shape[1]
-        share = path.shares(adjacency, logits, keep)
+        share = _shares(path, adjacency, logits, keep)
         ctx.save_for_backward(share, keep)
         return share.clone() if keep is None else groups.multiply(share, keep)
 
@@ -109,7 +115,7 @@ def edge_softmax(adjacency: Adjacency, logits: Tensor, keep: Tensor | None = Non
     path = backend.load("propagate", name)
     if backend.needs_grad(logits, keep):
         return _EdgeSoftmax.apply(logits, keep, adjacency, path)
-    share = path.shares(adjacency, logits, keep)
+    share = _shares(path, adjacency, logits, keep)
     return share if keep is None else groups.multiply(share, keep)
 
 

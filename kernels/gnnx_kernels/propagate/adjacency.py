@@ -6,9 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-# An expansion takes eight bytes per edge and group. A job needs a few: those of a full chunk
+# An expansion takes twelve bytes per edge and group. A job needs a few: those of a full chunk
 # and of the last one, for each layer width.
 _EXPANSIONS_KEPT = 6
+
+# The most edges that one GPU program sums in sequence.
+PIECE = 64
 
 
 class Expansion(NamedTuple):
@@ -17,6 +20,7 @@ class Expansion(NamedTuple):
     rows: Tensor  # of x, seen as [senders * Gx, C]
     weights: Tensor  # positions in the flat weight
     ptr: Tensor
+    place: Tensor  # where the entry of edge k and group g is, at k * G + g
 
 
 class Adjacency:
@@ -62,6 +66,18 @@ class Adjacency:
         collector.ptr = self.ptr
         return collector
 
+    @cached_property
+    def pieces(self) -> "tuple[Tensor, Adjacency] | None":
+        """If there are hubs, a `ptr` over runs of at most PIECE edges, and each run's receiver."""
+        counts = (self.ptr.diff() + PIECE - 1) // PIECE
+        if not (counts > 1).any():
+            return None
+        owner = torch.repeat_interleave(counts)
+        run = torch.arange(owner.shape[0], device=owner.device)
+        merge = Adjacency(run, owner, run.shape[0], self.receivers)
+        starts = self.ptr[owner] + (run - merge.ptr[owner]) * PIECE
+        return torch.cat([starts, self.ptr[-1:]]), merge
+
     def expansion(self, x_groups: int, weight_groups: int, out_groups: int) -> Expansion:
         """Indices for the product whose group g is added into group g % `out_groups`."""
         key = (x_groups, weight_groups, out_groups)
@@ -95,4 +111,5 @@ class Adjacency:
             return torch.empty_like(flat).scatter_(0, place, flat)
 
         weight_row = edge if self.order is None else self.order
-        return Expansion(arrange(self.source, x_groups), arrange(weight_row, weight_groups), ptr)
+        rows, weights = arrange(self.source, x_groups), arrange(weight_row, weight_groups)
+        return Expansion(rows, weights, ptr, place.to(dtype))

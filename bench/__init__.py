@@ -1,0 +1,1 @@
+"""Speed measurements: the peers, the floors table and the benchmark suites."""

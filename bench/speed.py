@@ -1,0 +1,134 @@
+"""`python -m bench.speed`: our time beside the peers' and the floors, from one run."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from functools import cache, partial
+from typing import Annotated
+
+import torch
+import typer
+
+from bench import contests, fresh, workloads
+from bench.suite import operations
+from bench.workloads import Workload
+from gnnxbench.datasets import DATASETS
+from gnnxbench.datasets.files import Files, Missing
+from gnnxbench.harness.machine import environment
+
+
+class Row(StrEnum):
+    cora = "cora"
+    ba_shapes = "ba_shapes"
+    mutag_32 = "mutag_32"
+    mutag_300 = "mutag_300"
+    propagate = "propagate"
+    memory = "memory"
+    first_call = "first_call"
+
+
+class Method(StrEnum):
+    integrated_gradients = "integrated_gradients"
+    gnnexplainer = "gnnexplainer"
+    integrated_fidelity = "integrated_fidelity"
+
+
+# The least ratio of the peer's time to ours, in the order of `Method`.
+FLOORS = {
+    Row.cora: (300, 300, 300),
+    Row.ba_shapes: (None, 100, None),
+    Row.mutag_32: (30, 30, None),
+    Row.mutag_300: (6, 6, 2),
+}
+PROPAGATE_FLOOR, MEMORY_MIB, FIRST_CALL_SECONDS = 5, 1024, 15
+LOADERS: dict[Row, Callable[[Files], Workload]] = {
+    Row.cora: workloads.cora,
+    Row.ba_shapes: workloads.ba_shapes,
+    Row.mutag_32: partial(workloads.mutag, first=32, second=32),
+    Row.mutag_300: partial(workloads.mutag, first=300, second=200),
+}
+HEADER = ("Work", "Method", "Ours", "Peer", "Peer's time", "Ratio", "Floor", "Met")
+Line = tuple[str, ...]
+
+
+def _ratio(work: str, method: str, timing: contests.Timing, floor: int) -> Line:
+    ours, theirs = (f"{1e3 * s:,.3f} ms" for s in (timing.our_seconds, timing.peer_seconds))
+    ratio = timing.peer_seconds / timing.our_seconds
+    verdict = (f"{floor}×", "yes" if ratio >= floor else "NO") if timing.has_floor else ("", "")
+    return work, method, ours, timing.peer, theirs, f"{ratio:,.1f}×", *verdict
+
+
+def _limit(work: Workload, method: str, value: float, limit: int, unit: str) -> Line:
+    verdict = (f"under {limit:,} {unit}", "yes" if value < limit else "NO")
+    return _title(work), method, f"{value:,.1f} {unit}", "", "", "", *verdict
+
+
+def _title(work: Workload) -> str:
+    return f"{work.title}, {len(work.targets):,} targets"
+
+
+def _propagate(files: Files, calls: int) -> Iterator[Line]:
+    data = DATASETS.create("pubmed").load(files).data
+    for channels in (16, 64, 300):
+        ours, pyg = operations.propagate(data.edge_index, data.num_nodes, channels)
+        torch.testing.assert_close(ours(), pyg(), rtol=1e-4, atol=1e-4)
+        times = (contests.seconds(call, 5 * calls) for call in (ours, pyg))
+        work, timing = f"PubMed, {channels} channels", contests.Timing("PyG", *times)
+        yield _ratio(work, "propagate, forward and backward", timing, PROPAGATE_FLOOR)
+
+
+def main(
+    rows: Annotated[list[Row] | None, typer.Argument(help="All by default.")] = None,
+    method: Annotated[list[Method] | None, typer.Option(help="All by default.")] = None,
+    sample: Annotated[int, typer.Option(min=10, help="Targets that peers are timed on.")] = 100,
+    calls: Annotated[int, typer.Option(min=1, help="Our time is the median of these.")] = 5,
+) -> None:
+    """Print the floors table as Markdown. Exits 1 if a floor is missed or answers differ."""
+    files = Files.from_environment()
+    load = cache(lambda row: LOADERS[row](files))
+
+    def lines(row: Row) -> Iterator[Line]:
+        if row is Row.propagate:
+            yield from _propagate(files, calls)
+            return
+        work = load(row if row in FLOORS else Row.cora)
+        arguments = (work.model, work.data, work.targets)
+        if row is Row.memory:
+            peak = fresh.in_new_process(fresh.peak_memory, *arguments) / 2**20
+            yield _limit(work, "peak memory above the model", peak, MEMORY_MIB, "MiB")
+        elif row is Row.first_call:
+            first = fresh.in_new_process(fresh.first_call, *arguments)
+            yield _limit(work, "first explain in a new process", first, FIRST_CALL_SECONDS, "s")
+        else:
+            for name, floor in zip(Method, FLOORS[row], strict=True):
+                if floor and name in (method or Method):
+                    try:
+                        for timing in getattr(contests, name)(work, work.sample(sample), calls):
+                            yield _ratio(_title(work), name, timing, floor)
+                    except contests.Disagreement as error:
+                        yield _title(work), name, str(error), "", "", "", f"{floor}×", "NO"
+
+    machine = environment()
+    print(
+        f"{machine.cpu}, {machine.threads} threads, torch {machine.torch}, PyG "
+        f"{machine.torch_geometric}. Times are per target, or per call for propagate. Ours is the "
+        f"median of {calls} calls; peers run on up to {sample} targets.\n"
+    )
+    _print(HEADER)
+    _print(("---",) * len(HEADER))
+    missed = False
+    for row in rows or Row:
+        try:
+            for line in lines(row):
+                _print(line)
+                missed |= line[-1] == "NO"
+        except Missing as error:
+            _print((row, f"skipped: {error}", *[""] * (len(HEADER) - 2)))
+    raise typer.Exit(int(missed))
+
+
+def _print(line: Line) -> None:
+    print(f"| {' | '.join(line)} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,70 @@
+"""Time and peak memory of every registered explainer and metric, on generated data."""
+
+import torch
+from asv_runner.benchmarks.mark import SkipNotImplemented
+from torch_geometric.nn import GCN, GIN, Sequential, global_add_pool
+
+import gnnxbench
+from gnnxbench.datasets import DATASETS
+from gnnxbench.datasets.files import Files
+from gnnxbench.explainers import EXPLAINERS
+from gnnxbench.metrics import METRICS
+
+TASKS = ["nodes", "graphs"]
+TARGETS = 50
+
+
+class _Task:
+    timeout = 300
+
+    def setup(self, name: str, task: str) -> None:
+        # Untrained weights cost the same, and do not change when training does.
+        torch.manual_seed(0)
+        source = "ba_community" if task == "nodes" else "ba_2motifs"
+        dataset = DATASETS.create(source).load(Files.from_environment(offline=True))
+        if task == "nodes":
+            model = GCN(dataset.data.num_features, 32, 2, dataset.classes)
+        else:
+            for graph in dataset.data:  # Noise fidelity is undefined on constant features.
+                graph.x = torch.randn_like(graph.x)
+            layers = [
+                (GIN(dataset.data[0].num_features, 32, 2), "x, edge_index -> x"),
+                (global_add_pool, "x, batch -> x"),
+                torch.nn.Linear(32, dataset.classes),
+            ]
+            model = Sequential("x, edge_index, batch", layers)
+        self.bound = gnnxbench.bind(model.eval(), dataset.data)
+        self.targets = dataset.candidates[:TARGETS].tolist()
+
+
+class Explain(_Task):
+    param_names = ("explainer", "task")
+    params = (list(EXPLAINERS), TASKS)
+
+    def setup(self, name: str, task: str) -> None:
+        super().setup(name, task)
+        try:
+            self.bound.explain(name, self.targets[:1])
+        except gnnxbench.Unsupported as error:
+            raise SkipNotImplemented(str(error)) from None
+
+    def time_explain(self, name: str, task: str) -> None:
+        self.bound.explain(name, self.targets)
+
+    def peakmem_explain(self, name: str, task: str) -> None:
+        self.bound.explain(name, self.targets)
+
+
+class Score(_Task):
+    param_names = ("metric", "task")
+    params = (list(METRICS), TASKS)
+
+    def setup(self, name: str, task: str) -> None:
+        super().setup(name, task)
+        self.found = self.bound.explain("gradients", self.targets)
+
+    def time_score(self, name: str, task: str) -> None:
+        self.bound.score(self.found, [name])
+
+    def peakmem_score(self, name: str, task: str) -> None:
+        self.bound.score(self.found, [name])

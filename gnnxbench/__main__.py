@@ -1,0 +1,3 @@
+from gnnxbench.cli import main
+
+main()

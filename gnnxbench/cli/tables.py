@@ -1,0 +1,140 @@
+"""Leaderboard rows as terminal tables. Columns that do not fit continue in a block below."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from textwrap import wrap
+from typing import NamedTuple
+
+from rich.box import Box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gnnxbench.report.schema import Row, Summary
+
+LEGEND = (
+    "* best, or tied with the best (paired bootstrap, Holm-corrected). Rank and 95% interval "
+    "are those of the first metric. - undefined or not run. ms: time to explain one target."
+)
+_HEADER_WIDTH = 9
+_NAME_WIDTH = 32
+_RULE_UNDER_HEADER = Box("\n".join(["    "] * 2 + [" -- "] + ["    "] * 5), ascii=True)
+
+
+class Column(NamedTuple):
+    header: list[str]  # its lines
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        return max(map(cell_len, self.header + self.cells))
+
+
+def render(rows: Sequence[Row], console: Console) -> None:
+    tables = defaultdict(list)
+    for row in rows:
+        tables[row.table].append(row)
+    for members in tables.values():
+        scored = [row for row in members if row.status == "ok"]
+        console.print(_title(scored[0] if scored else members[0]))
+        if scored:
+            for block in _blocks(scored, console.width):
+                console.print(block)
+        for note in _notes(members):
+            # Unwrapped, so that a path or a command in a reason can be copied.
+            console.print(Text(note), soft_wrap=True)
+        console.print()
+
+
+def _title(row: Row) -> Text:
+    facts = []
+    if row.model_accuracy is not None:
+        facts.append(f"accuracy {row.model_accuracy:.3f}")
+    if row.status == "ok":
+        facts += [_counted(row.targets, "target"), _counted(len(row.seeds), "seed")]
+        facts += [f"{row.engine} engine"]
+    name = " / ".join(filter(None, [row.dataset, row.model, row.device]))
+    return Text.assemble((name, "bold"), f": {', '.join(facts)}" if facts else "")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _blocks(rows: Sequence[Row], width: int) -> Iterator[Table]:
+    metrics = {name: summary for row in rows for name, summary in row.metrics.items()}
+    leads = [row.metrics.get(next(iter(metrics), "")) for row in rows]
+    ranks = Column(["#"], [str(lead.rank) if lead and lead.rank else "-" for lead in leads])
+    names = Column(["explainer"], [row.explainer for row in rows])
+
+    columns = [
+        Column(_header(name, summary), [_mean(row.metrics.get(name)) for row in rows])
+        for name, summary in metrics.items()
+    ]
+    if metrics:
+        columns.insert(1, Column(["95%", "interval"], [_interval(lead) for lead in leads]))
+    columns.append(Column(["ms"], [_milliseconds(row.seconds_per_target or 0) for row in rows]))
+
+    name_width = min(names.width, _NAME_WIDTH)
+    blocks: list[list[Column]] = [[]]
+    for column in columns:
+        used = ranks.width + 1 + name_width + sum(1 + one.width for one in [*blocks[-1], column])
+        if blocks[-1] and used > width:
+            blocks.append([])
+        blocks[-1].append(column)
+
+    for block in blocks:
+        # The box draws one space between columns. Padding adds another where there is room.
+        tight = ranks.width + 1 + name_width + sum(1 + column.width for column in block)
+        padding = int(tight + len(block) + 1 <= width)
+        table = Table(
+            box=_RULE_UNDER_HEADER, show_edge=False, padding=(0, padding, 0, 0), pad_edge=False
+        )
+        table.add_column("#", justify="right")
+        table.add_column("explainer", width=name_width, overflow="fold")
+        for column in block:
+            table.add_column(Text("\n".join(column.header)), justify="right", overflow="fold")
+        for line in zip(*(column.cells for column in [ranks, names, *block]), strict=True):
+            table.add_row(*(Text(cell, style="bold" * cell.endswith("*")) for cell in line))
+        yield table
+
+
+def _header(name: str, summary: Summary) -> list[str]:
+    lines = [line for word in name.split("_") for line in wrap(word, _HEADER_WIDTH)]
+    return lines if summary.higher_is_better else [*lines, "(lower)"]
+
+
+def _mean(summary: Summary | None) -> str:
+    if summary is None or summary.mean is None:
+        return "-"
+    return f"{summary.mean:z.3f}{'*' if summary.tied else ' '}"
+
+
+def _interval(summary: Summary | None) -> str:
+    if summary is None or summary.mean is None:
+        return "-"
+    return f"{summary.low:z.2f}..{summary.high:z.2f}"
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.{2 if seconds < 0.01 else 0}f}"
+
+
+def _notes(rows: Sequence[Row]) -> Iterator[str]:
+    """Each remark once, with the explainers that it concerns, unless it concerns them all."""
+    concerned: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        remarks = [f"flag {flag}" for flag in row.flags] if row.status == "ok" else []
+        if row.inapplicable:
+            remarks.append(f"does not apply: {', '.join(row.inapplicable)}")
+        if row.engine == "module":
+            remarks.append(f"module engine: {row.engine_reason}")
+        if row.reason is not None:
+            remarks.append(f"{row.status}: {row.reason}")
+        for remark in remarks:
+            concerned[remark].append(row)
+    scored = [row for row in rows if row.status == "ok"]
+    for remark, some in concerned.items():
+        who = ", ".join(row.explainer for row in some)
+        yield f"  {remark}" if some in (rows, scored) else f"  {who}: {remark}"

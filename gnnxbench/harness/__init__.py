@@ -1,0 +1,1 @@
+"""Plan the cells of a benchmark, run them and store their results."""

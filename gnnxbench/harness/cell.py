@@ -1,0 +1,135 @@
+"""The stored record of one cell: one explainer on one trained model, on one device."""
+
+import json
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+FORMAT_VERSION = 1
+BASELINE = "random"
+
+Status = Literal["ok", "unsupported", "skipped", "failed"]
+
+
+def name_in(spec: str) -> str:
+    # Not `specs.parse`: the description of an object with a list among its options fails that.
+    return spec.partition(":")[0].strip()
+
+
+class Record(BaseModel):
+    """Data that is written as strict JSON."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, json_schema_serialization_defaults_required=True
+    )
+
+
+class Environment(Record):
+    """The software and the machine that did the work."""
+
+    gnnxbench: str
+    python: str
+    torch: str
+    torch_geometric: str
+    cpu: str
+    gpu: str | None
+    threads: int
+
+
+class Choice(Record):
+    """A spec as it was typed, with every option that it resolved to."""
+
+    spec: str
+    options: dict[str, JsonValue]
+
+    @property
+    def key(self) -> str:
+        return json.dumps([self.spec, self.options], sort_keys=True)
+
+
+class Task(Record):
+    """What every seed of a model is trained and explained on. Known once the data is loaded."""
+
+    data_hash: str
+    target_ids: list[int]
+    model_options: dict[str, JsonValue]
+    quick: bool
+
+
+class Weights(Record):
+    """One seed's trained model."""
+
+    hash: str
+    accuracy: float
+    majority_accuracy: float
+    features: str
+
+
+class Scores(Record):
+    """One metric's value for each target, null where it is undefined."""
+
+    metric: Choice
+    higher_is_better: bool
+    best: float | None
+    values: list[float | None]
+
+
+class Result(Record):
+    """What a cell that ran to its end measured."""
+
+    engine: str
+    engine_reason: str | None
+    seconds: float
+    peak_bytes: int
+    constant_targets: int
+    non_finite_targets: int
+    scores: list[Scores]
+    inapplicable: list[str]
+
+
+class Cell(Record):
+    """`task`, `weights` and `result` are filled in that order, as far as the work got."""
+
+    format_version: int = FORMAT_VERSION
+    dataset: Choice
+    model: str | None  # a dataset that did not load cannot name its published model
+    explainer: Choice
+    device: str
+    seed: int
+    status: Status
+    reason: str | None = None
+    traceback: str | None = None
+    task: Task | None = None
+    weights: Weights | None = None
+    result: Result | None = None
+    environment: Environment
+    finished: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.status == "ok") != (self.result is not None):
+            raise ValueError("a cell has a result exactly when its status is ok")
+        if self.result:
+            if not (self.task and self.weights):
+                raise ValueError("a result needs its task and its weights")
+            if any(len(one.values) != len(self.task.target_ids) for one in self.result.scores):
+                raise ValueError("a metric needs one value per target")
+        return self
+
+    @property
+    def setting(self) -> str:
+        """Equal for the cells of one table: all that they share but the seed's weights."""
+        task = self.task and self.task.model_dump()
+        return json.dumps([self.dataset.key, self.model, self.device, task], sort_keys=True)
+
+    @property
+    def work(self) -> tuple[str, ...]:
+        """What was attempted. A cell that stopped early has a prefix of a finished cell's."""
+        stages = (
+            json.dumps([self.dataset.key, self.explainer.key, self.device, self.seed]),
+            self.model,
+            self.task and self.setting,
+            self.weights and self.weights.hash,
+        )
+        return tuple(stage for stage in stages if stage)

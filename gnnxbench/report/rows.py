@@ -1,0 +1,143 @@
+"""Sort stored cells into tables of comparable work, and turn each table into rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from statistics import fmean
+from typing import Any
+
+from gnnxbench.harness.cell import BASELINE, Cell, Choice, Environment, Scores, name_in
+from gnnxbench.report.ranking import BySeed, summarize
+from gnnxbench.report.schema import Row, Summary
+
+# A metric is saturated if random scores come this close to its best value.
+SATURATION = 0.01
+
+
+def tables(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    """Cells by the name of their table. Within a table, a seed has one set of weights."""
+    found = defaultdict(list)
+    trainings: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for cell in cells:
+        setting, training = cell.setting, 0
+        if cell.weights:
+            # The same recipe gives other weights on another machine, and that is another model.
+            seen = trainings[setting, cell.seed]
+            if cell.weights.hash not in seen:
+                seen.append(cell.weights.hash)
+            training = seen.index(cell.weights.hash)
+        found[sha256(f"{setting}{training}".encode()).hexdigest()[:8]].append(cell)
+    return dict(found)
+
+
+def rows(table: str, cells: Sequence[Cell], environment: Environment) -> list[Row]:
+    """The rows of one table, best first by its first metric."""
+    alike = defaultdict(list)
+    for cell in sorted(cells, key=lambda cell: cell.seed):
+        alike[cell.explainer.key, cell.status, cell.reason, cell.weights is None].append(cell)
+    groups = list(alike.values())
+
+    metrics: list[dict[str, Summary]] = [{} for _ in groups]
+    flags = [_flags(group, environment) for group in groups]
+    columns = _columns(groups)
+    for name, column in columns.items():
+        summaries = dict(zip(column, summarize(list(column.values())), strict=True))
+        seeds = set().union(*column.values())
+        saturated = any(
+            name_in(groups[index][0].explainer.spec) == BASELINE
+            and _saturates(summary, next(iter(column[index].values())))
+            for index, summary in summaries.items()
+        )
+        for index, summary in summaries.items():
+            metrics[index][name] = summary
+            own = column[index].keys()
+            flags[index]["fewer_seeds"] |= own != seeds or len(own) < len(groups[index])
+            flags[index][f"saturated:{name}"] = saturated
+
+    lead = next(iter(columns), "")
+    found = [_row(table, *parts) for parts in zip(groups, metrics, flags, strict=True)]
+    return sorted(found, key=lambda row: (row.status != "ok", _rank(row, lead) or len(found)))
+
+
+def _rank(row: Row, metric: str) -> int | None:
+    return row.metrics[metric].rank if metric in row.metrics else None
+
+
+def _columns(groups: Sequence[Sequence[Cell]]) -> dict[str, dict[int, BySeed]]:
+    """For each metric's name, the scores of the groups that have it, by position."""
+    columns: dict[str, dict[int, BySeed]] = defaultdict(lambda: defaultdict(dict))
+    metrics: dict[str, Choice] = {}
+    for index, group in enumerate(groups):
+        for cell in group:
+            for scores in cell.result.scores if cell.result else ():
+                metrics[scores.metric.key] = scores.metric
+                columns[scores.metric.key][index][cell.seed] = scores
+    uses = Counter(metric.spec for metric in metrics.values())
+    # One spec can resolve to different options in two runs. Those are different columns.
+    return {
+        f"{metric.spec} {metric.options}" if uses[metric.spec] > 1 else metric.spec: columns[key]
+        for key, metric in metrics.items()
+    }
+
+
+def _saturates(summary: Summary, metric: Scores) -> bool:
+    if summary.mean is None or metric.best is None:
+        return False
+    return (metric.best - summary.mean) * (1 if metric.higher_is_better else -1) <= SATURATION
+
+
+def _flags(group: Sequence[Cell], environment: Environment) -> dict[str, bool]:
+    results = [cell.result for cell in group if cell.result]
+    models = [cell.weights for cell in group if cell.weights]
+    return {
+        "quick": any(cell.task and cell.task.quick for cell in group),
+        "majority_class": any(model.accuracy <= model.majority_accuracy for model in models),
+        "constant_scores": any(result.constant_targets for result in results),
+        "non_finite_scores": any(result.non_finite_targets for result in results),
+        "other_environment": any(cell.result and cell.environment != environment for cell in group),
+        "fewer_seeds": False,
+    }
+
+
+def _row(
+    table: str, group: Sequence[Cell], metrics: dict[str, Summary], flags: dict[str, bool]
+) -> Row:
+    first = group[0]
+    known: dict[str, Any] = {}
+    if first.task:
+        known.update(first.task.model_dump(exclude={"quick"}), targets=len(first.task.target_ids))
+    if models := [cell.weights for cell in group if cell.weights]:
+        known.update(
+            model_accuracy=fmean(model.accuracy for model in models),
+            majority_accuracy=models[0].majority_accuracy,
+            features=models[0].features,
+            weight_hashes=[model.hash for model in models],
+        )
+    if results := [cell.result for cell in group if cell.result]:
+        # One seed that fell back to the module is enough to slow the row.
+        slowest = next((result for result in results if result.engine != "fused"), results[0])
+        known.update(
+            engine=slowest.engine,
+            engine_reason=slowest.engine_reason,
+            inapplicable=results[0].inapplicable,
+            constant_targets=sum(result.constant_targets for result in results),
+            non_finite_targets=sum(result.non_finite_targets for result in results),
+            seconds_per_target=fmean(result.seconds for result in results) / known["targets"],
+            fit_seconds=0.0,
+            peak_bytes=max(result.peak_bytes for result in results),
+        )
+    return Row(
+        dataset=first.dataset.spec,
+        model=first.model,
+        explainer=first.explainer.spec,
+        device=first.device,
+        status=first.status,
+        reason=first.reason,
+        flags=[flag for flag, raised in flags.items() if raised],
+        table=table,
+        seeds=[cell.seed for cell in group],
+        metrics=metrics,
+        dataset_options=first.dataset.options,
+        explainer_options=first.explainer.options,
+        **known,
+    )

@@ -138,7 +138,7 @@ def run(
 
 @app.command("list")
 def list_(
-    kind: Annotated[Kind, typer.Argument(metavar="|".join(Kind), help="What to list.")],
+    kind: Annotated[Kind, typer.Argument(metavar="KIND")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show the names that a spec can start with."""
@@ -156,7 +156,7 @@ def list_(
 
 @app.command()
 def download(
-    datasets: Annotated[list[str], typer.Argument(metavar="DATASET...", help="Specs, or all.")],
+    datasets: Annotated[list[str], typer.Argument(metavar="DATASET", help="Specs, or all.")],
     data_dir: DataDir = None,
 ) -> None:
     """Fetch datasets' raw files into the cache, whatever their size."""

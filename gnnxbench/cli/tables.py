@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import ceil
 from textwrap import wrap
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ from rich.text import Text
 from gnnxbench.report.schema import Row, Summary
 
 LEGEND = (
-    "* best, or tied with the best (paired bootstrap, Holm-corrected). Rank and 95% interval "
-    "are those of the first metric. - undefined or not run. ms: time to explain one target."
+    "* best, or tied with the best (paired bootstrap, Holm-corrected)\n"
+    "# rank by the first metric    - undefined    ms time to explain one target"
 )
-_HEADER_WIDTH = 9
+_HEADER_WIDTH = 10
 _NAME_WIDTH = 32
 _RULE_UNDER_HEADER = Box("\n".join(["    "] * 2 + [" -- "] + ["    "] * 5), ascii=True)
 
@@ -39,7 +40,9 @@ def render(rows: Sequence[Row], console: Console) -> None:
         scored = [row for row in members if row.status == "ok"]
         console.print(_title(scored[0] if scored else members[0]))
         if scored:
-            for block in _blocks(scored, console.width):
+            for index, block in enumerate(_blocks(scored, console.width)):
+                if index:
+                    console.line()
                 console.print(block)
         for note in _notes(members):
             # Unwrapped, so that a path or a command in a reason can be copied.
@@ -77,31 +80,38 @@ def _blocks(rows: Sequence[Row], width: int) -> Iterator[Table]:
     columns.append(Column(["ms"], [_milliseconds(row.seconds_per_target or 0) for row in rows]))
 
     name_width = min(names.width, _NAME_WIDTH)
+
+    def needed(block: list[Column]) -> int:
+        return ranks.width + 1 + name_width + sum(1 + column.width for column in block)
+
     blocks: list[list[Column]] = [[]]
     for column in columns:
-        used = ranks.width + 1 + name_width + sum(1 + one.width for one in [*blocks[-1], column])
-        if blocks[-1] and used > width:
+        if blocks[-1] and needed([*blocks[-1], column]) > width:
             blocks.append([])
         blocks[-1].append(column)
 
     for block in blocks:
         # The box draws one space between columns. Padding adds another where there is room.
-        tight = ranks.width + 1 + name_width + sum(1 + column.width for column in block)
-        padding = int(tight + len(block) + 1 <= width)
+        padding = int(needed(block) + len(block) + 1 <= width)
         table = Table(
             box=_RULE_UNDER_HEADER, show_edge=False, padding=(0, padding, 0, 0), pad_edge=False
         )
         table.add_column("#", justify="right")
         table.add_column("explainer", width=name_width, overflow="fold")
         for column in block:
-            table.add_column(Text("\n".join(column.header)), justify="right", overflow="fold")
-        for line in zip(*(column.cells for column in [ranks, names, *block]), strict=True):
+            table.add_column(Text("\n".join(column.header), justify="right"), overflow="fold")
+        # rich would drop the space that stands in for a star, and the digits would not line up.
+        figures = ([cell.rjust(column.width) for cell in column.cells] for column in block)
+        for line in zip(ranks.cells, names.cells, *figures, strict=True):
             table.add_row(*(Text(cell, style="bold" * cell.endswith("*")) for cell in line))
         yield table
 
 
 def _header(name: str, summary: Summary) -> list[str]:
-    lines = [line for word in name.split("_") for line in wrap(word, _HEADER_WIDTH)]
+    lines = []
+    for word in name.split("_"):
+        parts = max(1, ceil(len(word) / _HEADER_WIDTH))
+        lines += wrap(word, len(word) // parts + 1)
     return lines if summary.higher_is_better else [*lines, "(lower)"]
 
 

@@ -135,16 +135,26 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
     """Each remark once, with the explainers that it concerns, unless it concerns them all."""
     concerned: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
-        remarks = [f"flag {flag}" for flag in row.flags] if row.status == "ok" else []
-        if row.inapplicable:
-            remarks.append(f"does not apply: {', '.join(row.inapplicable)}")
-        if row.engine == "module":
-            remarks.append(f"module engine: {row.engine_reason}")
-        if row.reason is not None:
-            remarks.append(f"{row.status}: {row.reason}")
+        remarks = list(_caveats(row)) if row.status == "ok" else [f"{row.status}: {row.reason}"]
         for remark in remarks:
             concerned[remark].append(row)
     scored = [row for row in rows if row.status == "ok"]
     for remark, some in concerned.items():
         who = ", ".join(row.explainer for row in some)
         yield f"  {remark}" if some in (rows, scored) else f"  {who}: {remark}"
+
+
+def _caveats(row: Row) -> Iterator[str]:
+    total = row.targets * len(row.seeds)
+    affected = {
+        "constant_scores": row.constant_targets,
+        "non_finite_scores": row.non_finite_targets,
+    }
+    for flag in row.flags:
+        yield f"flag {flag}" + (f" ({affected[flag]} of {total})" if flag in affected else "")
+    if partial := [f"{name} {one.count}" for name, one in row.metrics.items() if one.count < total]:
+        yield f"defined values, of {total}: {', '.join(partial)}"
+    if row.inapplicable:
+        yield f"does not apply: {', '.join(row.inapplicable)}"
+    if row.engine == "module":
+        yield f"module engine: {row.engine_reason}"

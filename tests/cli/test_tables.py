@@ -57,3 +57,11 @@ def test_names_and_reasons_are_not_markup():
 def test_a_reason_that_all_rows_share_is_given_once():
     text = shown([stopped(name, "skipped", "no files", model=None) for name in EXPLAINERS], 80)
     assert text.strip().splitlines() == ["cora / cpu", "  skipped: no files"]
+
+
+def test_caveats_name_the_rows_that_they_concern():
+    odd = finished("odd", scores([0, None, 0]), measured={"non_finite_targets": 1})
+    assert shown([finished("random"), odd], 80).strip().splitlines()[-2:] == [
+        "  odd: flag non_finite_scores (1 of 3)",
+        "  odd: defined values, of 3: auroc 2",
+    ]

@@ -1,0 +1,21 @@
+"""Receptive fields, and the probe that runs any model on them under edits."""
+
+from gnnxbench.engine.binding import Binding
+from gnnxbench.engine.edit import Edit, Scaled, Shifted, Swapped
+from gnnxbench.engine.field import Field, Over, Scores
+from gnnxbench.engine.head import Result
+from gnnxbench.engine.probe import Probe, State
+
+__all__ = [
+    "Binding",
+    "Edit",
+    "Field",
+    "Over",
+    "Probe",
+    "Result",
+    "Scaled",
+    "Scores",
+    "Shifted",
+    "State",
+    "Swapped",
+]

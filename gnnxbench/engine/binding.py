@@ -1,0 +1,204 @@
+"""A model and its data, checked, traced and indexed once. It hands out probes."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
+
+from gnnxbench.core.errors import InputError
+from gnnxbench.engine import budget
+from gnnxbench.engine.edit import Edit
+from gnnxbench.engine.features import Features
+from gnnxbench.engine.field import Field
+from gnnxbench.engine.fused import FusedProbe
+from gnnxbench.engine.graph import Graph
+from gnnxbench.engine.head import Head
+from gnnxbench.engine.messages import unreached
+from gnnxbench.engine.module import ModuleProbe
+from gnnxbench.engine.ops import NotLowered
+from gnnxbench.engine.probe import Probe
+from gnnxbench.engine.program import Program
+from gnnxbench.engine.reading import read, records
+from gnnxbench.engine.runner import Runner
+from gnnxbench.engine.survey import Survey, agree, explaining_failure, first_run, survey
+from gnnxbench.engine.tracing import trace
+from gnnxbench.engine.truth import Truth
+
+# Arrays of the field's features that an explainer holds when it edits them one by one.
+_DENSE_COPIES = 12
+
+
+class Binding:
+    def __init__(
+        self, model: nn.Module, data: Any, head: Head, memory: int, fuse: bool = True
+    ) -> None:
+        self.records = graphs = records(data)
+        self.memory = memory
+        self.runner = runner = Runner(model)
+        graph = read(graphs, runner.wanted, runner.device)
+        self.truth = Truth(graphs, graph)
+        if runner.reverse:
+            graph = replace(graph, source=graph.receiver, receiver=graph.source)
+        gpus = [runner.device] if runner.device.type == "cuda" else []
+        with torch.no_grad(), torch.random.fork_rng(gpus):
+            if not graph.x.is_floating_point():
+                with explaining_failure(graph):
+                    graph = runner.embed(graph)
+            self.graph, self.features = graph, Features(graph.x)
+            trial, self.pooled, output = first_run(runner, graph)
+            if not self.pooled and (isinstance(data, Batch) or not isinstance(data, Data)):
+                raise InputError(
+                    "the model returns a row for each node, so pass one Data (such as "
+                    "dataset[0]) and not a dataset"
+                )
+            self.program: Program | None = None
+            self.survey: Survey | None = None
+            self.engine_reason = "every layer is lowered"
+            self.head = head
+            try:
+                if not fuse:
+                    raise NotLowered("it was asked for")
+                self.program = self._fuse(trial)
+                self.depth, self.has_states = self.program.depth, bool(self.program.states)
+            except NotLowered as cause:
+                self.engine_reason = f"not fused: {cause}"
+                self.survey = survey(runner, trial, self.pooled)
+                self.depth, self.has_states = self.survey.depth, self.survey.layers > 1
+        if not self.depth:
+            raise unreached("ignores its edges")
+        self.head = head.resolved(output, graphs[0].get("y"))
+
+    @property
+    def engine(self) -> str:
+        return "module" if self.program is None else "fused"
+
+    @property
+    def target_count(self) -> int:
+        return self.graph.graph_count if self.pooled else self.graph.node_count
+
+    def _fuse(self, trial: Graph) -> Program:
+        """Trace the model, and compare the program with the module on another graph."""
+        if trial.node_count != 13:
+            raise NotLowered("the model only runs on a graph of this size")
+        try:
+            program, reads_sizes = trace(self.runner, self.graph, trial, self.pooled)
+            self._compare(program, self.graph.sample(17), edited=True)
+        except NotLowered:
+            raise
+        except Exception as error:  # the module probe runs what it can, and explains the rest
+            raise NotLowered(f"tracing failed with {type(error).__name__}: {error}") from error
+        if reads_sizes:  # it may branch on them, so see it on the smallest and the largest
+            sizes = self.graph.node_ptr.diff()
+            for position in {int(sizes.argmin()), int(sizes.argmax())}:
+                with explaining_failure(self.graph):
+                    same = self._same(program, self.graph.member(position), edited=False)
+                if not same:
+                    raise NotLowered("the model depends on the size of its graph")
+        return program
+
+    def _compare(self, program: Program, graph: Graph, edited: bool) -> None:
+        if not self._same(program, graph, edited):
+            raise NotLowered("the traced program differs from the module")
+
+    def _same(self, program: Program, graph: Graph, edited: bool) -> bool:
+        count = 1 if self.pooled or not edited else 4
+        targets = torch.arange(count, device=graph.x.device)
+        field = Field.build(graph, targets, None if self.pooled else max(1, program.depth))
+        common = field, Features(graph.x), self.head, 0, 1
+        fused = FusedProbe(*common, program)
+        module = ModuleProbe(*common, self.runner, None, not self.pooled)
+        edit = Edit()
+        if edited:  # an unmasked comparison misses most faults
+            generator = torch.Generator().manual_seed(0)
+            x = fused.x
+            noise = torch.randn(1, *x.shape, generator=generator).to(x)
+            scale, keep = torch.rand(2, 1, len(field.edges), generator=generator).to(x)
+            edit = Edit(
+                features=x + noise * (x.abs().mean() + 0.01), scale=scale + 0.5, keep=keep < 0.8
+            )
+        return agree(fused._outputs(edit), module._outputs(edit))
+
+    def targets(self, targets: Any) -> Tensor:
+        """Check what the user asked for. None is every node, or every graph."""
+        kind, count = "graph" if self.pooled else "node", self.target_count
+        device = self.graph.x.device
+        if targets is None:
+            return torch.arange(count, device=device)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # NumPy's read-only arrays
+                listed = (
+                    targets if hasattr(targets, "dtype") or isinstance(targets, int) else [*targets]
+                )
+                ids = torch.atleast_1d(torch.as_tensor(getattr(listed, "array", listed)))
+        except (TypeError, ValueError, RuntimeError):
+            raise InputError(f"targets must be {kind} numbers, not {targets!r}") from None
+        if ids.dtype == torch.bool and ids.shape == (count,):
+            ids = ids.nonzero().flatten()
+        if not ids.numel():
+            raise InputError("targets is empty")
+        if ids.dim() != 1 or ids.is_floating_point() or ids.dtype == torch.bool:
+            raise InputError(f"targets must be {kind} numbers, or a mask of length {count}")
+        outside = (ids < 0) | (ids >= count)
+        if outside.any():
+            raise InputError(f"target {int(ids[outside][0])} is out of range for {count} {kind}s")
+        return ids.to(device, torch.long, copy=True)
+
+    def probes(self, targets: Tensor, seed: int, dense: bool = False) -> Iterator[Probe]:
+        """Probes for `targets` in order. `dense` leaves room for edits of single features."""
+        if self.survey is None or self.pooled:
+            return self._probes(targets, seed, dense, 0)
+        for margin in (1, 2) if self.survey.local else ():
+            exact = (
+                agree(probe.clean.outputs[0], self._whole[probe.field.targets])
+                for probe in self._probes(targets, seed, False, margin)
+            )
+            if all(exact):
+                return self._probes(targets, seed, dense, margin)
+        return self._probes(targets, seed, dense, None)
+
+    def _probes(
+        self, targets: Tensor, seed: int, dense: bool, margin: int | None
+    ) -> Iterator[Probe]:
+        sizes, x = self._sizes(targets, margin), self.graph.x
+        if self.survey is None:
+            assert self.program is not None
+            cost = budget.fused_cost(self.program, sizes)
+        else:
+            cost = budget.module_cost(self.survey.node_floats, self.survey.edge_floats, sizes)
+        if dense:
+            cost = cost._replace(fixed=cost.fixed + sizes.nodes() * (_DENSE_COPIES * x.size(1)))
+        stack = self.survey is None or self.survey.local
+        for batch, chunk in budget.batches(cost, sizes, x, self.memory, not stack):
+            field = Field.build(self.graph, targets[batch], None if self.pooled else self.depth)
+            common = field, self.features, self.head, seed, chunk
+            if self.program is None:
+                yield ModuleProbe(*common, self.runner, margin, stack)
+            else:
+                yield FusedProbe(*common, self.program)
+
+    def _sizes(self, targets: Tensor, margin: int | None) -> budget.Sizes:
+        graph = self.graph
+        if self.pooled or margin is None:
+            which = targets if self.pooled else torch.zeros_like(targets)
+            ptrs = graph.node_ptr, graph.edge_ptr
+            return budget.Sizes(*((ptr[which + 1] - ptr[which])[None].float() for ptr in ptrs))
+        walks = self._walks[: self.depth + margin + 1, targets]
+        return budget.Sizes(
+            walks.clamp(max=graph.node_count), (walks[1:] - 1).clamp(max=graph.edge_count)
+        )
+
+    @cached_property
+    def _walks(self) -> Tensor:
+        return self.graph.walks(self.depth + (2 if self.program is None else 0))
+
+    @cached_property
+    def _whole(self) -> Tensor:
+        """[N, K]: the user's own forward pass."""
+        with torch.no_grad(), explaining_failure(self.graph):
+            output = self.runner(self.runner.inputs(self.graph, self.graph.copies(1)))
+        return output.reshape(self.graph.node_count, -1)

@@ -1,0 +1,93 @@
+"""Split targets into batches, and variants into chunks, that fit the cache and the memory."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gnnxbench.engine import ops
+from gnnxbench.engine.program import Program
+
+# The widest activation of one pass, in bytes. On a CPU, passes beyond the cache are slower.
+_PASS_BYTES = {"cpu": 6 * 2**20, "cuda": 2**30}
+# Indices, keys, masks and their temporaries, in bytes for each node or edge.
+_FIELD_BYTES, _VARIANT_BYTES = 400, 96
+_COPIES = 3  # of an activation: itself, its gradient and a temporary
+
+
+class Sizes(NamedTuple):
+    """Upper bounds for each target, [hops + 1, B]; the last row serves any further reach."""
+
+    node_counts: Tensor  # within h hops
+    edge_counts: Tensor  # into the nodes within h hops
+
+    def nodes(self, reach: int = -1) -> Tensor:
+        return self.node_counts[min(reach, len(self.node_counts) - 1)]
+
+    def edges(self, reach: int = -1) -> Tensor:
+        return self.edge_counts[min(reach, len(self.edge_counts) - 1)]
+
+
+class Cost(NamedTuple):
+    """Floats for each target."""
+
+    fixed: Tensor
+    variant: Tensor
+    widest: Tensor
+
+
+def fused_cost(program: Program, sizes: Sizes) -> Cost:
+    nodes = sizes.nodes()
+    # Where only linear reductions read a projection, they read the shared table.
+    laid_out = {
+        each
+        for op in program.ops
+        if not (isinstance(op, ops.Reduce) and op.stem)
+        for each in op.inputs
+    }
+    activations = [4 * (nodes + sizes.edges())]
+    for op, reach in program.reach.items():
+        if isinstance(op, ops.Weights):
+            width = max([op.width, *(each.width for each in op.inputs)])
+            activations += [(sizes.edges(reach) + sizes.nodes(reach)) * width] * 4
+        elif isinstance(op, ops.Reduce) and op.how == "max":
+            activations += [sizes.edges(reach) * op.width] * 3
+        elif op.pooled:
+            activations.append(torch.full_like(nodes, op.width))
+        elif op in laid_out or not isinstance(op, ops.Project):
+            activations.append(sizes.nodes(reach) * op.width)
+    stacked = torch.stack(activations)
+    projected = nodes * sum(op.width for op in program.projections)
+    return Cost(_COPIES * projected + stacked.sum(0), stacked.sum(0), stacked.amax(0))
+
+
+def module_cost(node_floats: int, edge_floats: int, sizes: Sizes) -> Cost:
+    nodes = sizes.nodes()
+    variant = nodes * node_floats + (sizes.edges() + nodes) * 2 * edge_floats
+    return Cost(variant, variant, variant / 4)
+
+
+def batches(
+    cost: Cost, sizes: Sizes, x: Tensor, memory: int, alone: bool
+) -> Iterator[tuple[slice, int]]:
+    """Runs of targets, each with how many variants to take at once. One target always runs."""
+    elements, size = (sizes.nodes() + sizes.edges()).double(), x.element_size()
+    fixed = cost.fixed * size + elements * _FIELD_BYTES
+    variant = cost.variant * (size * _COPIES) + elements * _VARIANT_BYTES
+    totals = torch.stack([fixed + variant, variant, cost.widest * size]).double().cpu().cumsum(1)
+    totals = torch.nn.functional.pad(totals, (1, 0))
+    limit = _PASS_BYTES.get(x.device.type, _PASS_BYTES["cpu"])
+    start, count = 0, totals.size(1) - 1
+    while start < count:
+        left = totals[:, -1] - totals[:, start]
+        # Aim at batches of one size, so that the last is no small remainder.
+        parts = max((left[0] / memory).ceil(), (left[2] / limit).ceil())
+        ends = [
+            torch.searchsorted(totals[0], totals[0, start] + memory, right=True) - 1,
+            torch.searchsorted(totals[2], totals[2, start] + left[2] / parts - 0.5),
+        ]
+        stop = start + 1 if alone else min(max(start + 1, int(min(ends))), count)
+        used, each, widest = (totals[:, stop] - totals[:, start]).tolist()
+        yield slice(start, stop), max(1, int(min(1 + (memory - used) / each, limit / widest)))
+        start = stop

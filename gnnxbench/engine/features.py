@@ -1,0 +1,108 @@
+"""The feature matrix: its products with weights, its noise, and gradients with respect to it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from gnnx_kernels.linear import linear
+from gnnx_kernels.propagate import Adjacency, propagate, sampled_dot
+from gnnxbench.engine.graph import offsets, spans
+from gnnxbench.engine.noise import Pool, column_pool, normal_pool
+
+# A sparse product costs about six times as much per entry as a dense one.
+_SPARSE_BELOW = 1 / 8
+_DENSE_BLOCK = 2**20  # entries of a gradient that are expanded at a time
+
+
+class Features:
+    def __init__(self, x: Tensor) -> None:
+        self.x = x  # [N, F]
+        self._pools: dict[float | None, tuple[int, Pool]] = {}
+
+    @cached_property
+    def sparse(self) -> bool:
+        sample = self.x[:: max(1, len(self.x) // 64)]
+        return self.x.size(1) >= 128 and bool(
+            sample.count_nonzero() < _SPARSE_BELOW * sample.numel()
+        )
+
+    @cached_property
+    def _compressed(self) -> tuple[Tensor, Tensor, Tensor]:
+        row, column = self.x.nonzero(as_tuple=True)
+        ptr = offsets(torch.bincount(row, minlength=len(self.x)))
+        return ptr, column.contiguous(), self.x[row, column]
+
+    def entries(self, nodes: Tensor) -> tuple[Adjacency, Tensor]:
+        """Where `x[nodes]` is not zero, as edges from columns to rows, and its values there."""
+        ptr, column, values = self._compressed
+        position, row = spans(ptr, nodes)
+        where = Adjacency(column.index_select(0, position), row, self.x.size(1), len(nodes))
+        return where, values.index_select(0, position)
+
+    def project(self, nodes: Tensor, weight: Tensor | None) -> Tensor:
+        """`x[nodes] @ weight.T`, or the rows themselves."""
+        if weight is None:
+            return self.x.index_select(0, nodes)
+        if not self.sparse:
+            return linear(self.x.index_select(0, nodes), weight, None)
+        where, values = self.entries(nodes)
+        return propagate(where, weight.T.contiguous()[:, None], values[:, None])[:, 0]
+
+    @cached_property
+    def all_equal(self) -> bool:
+        return torch.equal(self.x, self.x[:1].expand_as(self.x))
+
+    @cached_property
+    def largest(self) -> float:
+        return max(abs(float(extreme)) for extreme in self.x.aminmax())
+
+    def pool(self, seed: int, deviation: float | None = None) -> Pool:
+        """Noise from the columns of `x`, or Gaussian noise of this standard deviation."""
+        if deviation not in self._pools or self._pools[deviation][0] != seed:
+            x = self.x
+            pool = column_pool(x, seed) if deviation is None else normal_pool(x, seed, deviation)
+            self._pools[deviation] = seed, pool
+        return self._pools[deviation][1]
+
+
+@dataclass(frozen=True)
+class FeatureGradient:
+    """The [n, F] gradient of a field's features, kept as `projected @ weight`."""
+
+    features: Features
+    nodes: Tensor  # [n]
+    projected: Tensor  # [n, D]
+    weight: Tensor | None  # [D, F]; None for the identity
+
+    def dense(self, rows: slice = slice(None)) -> Tensor:
+        projected = self.projected[rows]
+        return projected if self.weight is None else linear(projected, self._transposed, None)
+
+    @cached_property
+    def _transposed(self) -> Tensor:
+        assert self.weight is not None
+        return self.weight.T.contiguous()
+
+    def per_node(self, reduce: Literal["l2", "sum"], times_input: bool) -> Tensor:
+        """[n]: the gradient, or its product with the features, reduced over the features."""
+        if times_input and self.weight is not None and self.features.sparse:
+            where, values = self.features.entries(self.nodes)
+            terms = sampled_dot(where, self.projected[:, None], self._transposed[:, None])[:, 0]
+            terms = terms * values
+            total = terms.new_zeros(len(self.nodes))
+            if reduce == "sum":
+                return total.scatter_add_(0, where.receiver, terms)
+            squares = total.double().scatter_add_(0, where.receiver, terms.double().square())
+            return squares.sqrt().to(terms.dtype)
+        step = max(1, _DENSE_BLOCK // self.features.x.size(1))
+        blocks = []
+        for start in range(0, len(self.nodes), step):
+            rows = slice(start, start + step)
+            block = self.dense(rows)
+            if times_input:
+                block = block * self.features.x.index_select(0, self.nodes[rows])
+            blocks.append(block.sum(1) if reduce == "sum" else block.norm(dim=1))
+        return torch.cat(blocks)

@@ -1,0 +1,192 @@
+"""The receptive fields of a batch of targets, flat, with sums and ranks per target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gnnxbench.engine.graph import Graph, Piece, offsets, repeats, spans
+
+Over = Literal["nodes", "edges"]
+
+
+class Scores(NamedTuple):
+    """One score for each node and each edge of a field. An explainer may give just one kind."""
+
+    nodes: Tensor | None = None  # [n]
+    edges: Tensor | None = None  # [e]
+
+
+class Rim(NamedTuple):
+    """The edges between a field's nodes that carry no message to the target."""
+
+    edges: Tensor
+    source: Tensor
+    receiver: Tensor
+    place: Tensor  # positions among the edges of `Field.grown`
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Each target has its own copy of its nodes and edges.
+
+    Rows are ordered by distance from the target and edges by receiving row, so whatever lies
+    within h hops is a prefix. A graph target's field is its graph, and its `depth` is None.
+    """
+
+    graph: Graph
+    targets: Tensor  # [B]
+    depth: int | None
+    nodes: Tensor  # [n] ids in the graph
+    node_owner: Tensor  # [n] position of the target in `targets`
+    node_order: Tensor  # [n] the rows, sorted by target and id
+    edges: Tensor  # [e] columns of the graph
+    source: Tensor  # [e] rows
+    receiver: Tensor  # [e] rows, ascending
+    row_ends: tuple[int, ...]  # rows within h hops
+    edge_ends: tuple[int, ...]  # edges into the rows within h hops
+
+    @staticmethod
+    def build(graph: Graph, targets: Tensor, depth: int | None) -> "Field":
+        if depth is None:
+            nodes, owner = spans(graph.node_ptr, targets)
+            position, receiver = spans(graph.incoming_ptr, nodes)
+            edges = graph.incoming[position]
+            source = graph.source[edges] - graph.receiver[edges] + receiver
+            rows = torch.arange(len(nodes), device=nodes.device)
+            ends = (len(nodes),), (len(edges),)
+            return Field(graph, targets, None, nodes, owner, rows, edges, source, receiver, *ends)
+        rows = torch.arange(len(targets), device=targets.device)
+        none = rows[:0]
+        field = Field(graph, targets, 0, targets, rows, rows, none, none, none, (len(rows),), ())
+        for _ in range(depth):
+            field = field.grown
+        return field
+
+    @cached_property
+    def grown(self) -> "Field":
+        """The field of one more layer. This one's nodes and edges are prefixes of its own."""
+        if self.depth is None:
+            return self
+        graph, known = self.graph, len(self.nodes)
+        outermost = self.row_ends[-2] if self.depth else 0
+        position, receiver = spans(graph.incoming_ptr, self.nodes[outermost:])
+        receiver += outermost
+        edges = graph.incoming.index_select(0, position)
+        owner = torch.cat([self.node_owner, self.node_owner.index_select(0, receiver)])
+        nodes = torch.cat([self.nodes, graph.source.index_select(0, edges)])
+        keys, slot = torch.unique(owner * graph.node_count + nodes, return_inverse=True)
+        row = torch.full_like(keys, -1)
+        row[slot[:known]] = torch.arange(known, device=keys.device)
+        new = (row < 0).nonzero().flatten()
+        row[new] = torch.arange(known, len(keys), device=keys.device)
+        new_keys = keys.index_select(0, new)
+        new_owner = new_keys // graph.node_count
+        return Field(
+            graph,
+            self.targets,
+            self.depth + 1,
+            nodes=torch.cat([self.nodes, new_keys - new_owner * graph.node_count]),
+            node_owner=torch.cat([self.node_owner, new_owner]),
+            node_order=row,
+            edges=torch.cat([self.edges, edges]),
+            source=torch.cat([self.source, row.index_select(0, slot[known:])]),
+            receiver=torch.cat([self.receiver, receiver]),
+            row_ends=(*self.row_ends, len(keys)),
+            edge_ends=(*self.edge_ends, len(self.edges) + len(edges)),
+        )
+
+    @cached_property
+    def rim(self) -> Rim:
+        grown, ranked = self.grown, len(self.edges)
+        place = ranked + (grown.source[ranked:] < len(self.nodes)).nonzero().flatten()
+        return Rim(grown.edges[place], grown.source[place], grown.receiver[place], place)
+
+    def ends(self, rim: bool) -> tuple[Tensor, Tensor]:
+        """Source and receiver rows of the edges, followed by those of the rim if asked for."""
+        if not rim:
+            return self.source, self.receiver
+        return torch.cat([self.source, self.rim.source]), torch.cat(
+            [self.receiver, self.rim.receiver]
+        )
+
+    def pairs(self, rim: bool = False) -> tuple[Tensor, Tensor]:
+        """Group the edges that join the same two nodes: each edge's group, each group's first."""
+        source, receiver = self.ends(rim)
+        keys = torch.minimum(source, receiver) * len(self.nodes) + torch.maximum(source, receiver)
+        unique, group = torch.unique(keys, return_inverse=True)
+        position = torch.arange(len(keys), device=keys.device)
+        return group, unique.scatter_reduce(0, group, position, "amin", include_self=False)
+
+    def rows(self, reach: int) -> int:
+        """How many rows lie within `reach` hops."""
+        return self.row_ends[min(reach, len(self.row_ends) - 1)]
+
+    def edges_into(self, reach: int) -> int:
+        """How many edges end within `reach` hops."""
+        return self.edge_ends[min(reach, len(self.edge_ends) - 1)]
+
+    @cached_property
+    def edge_owner(self) -> Tensor:
+        return self.node_owner.index_select(0, self.receiver)
+
+    @cached_property
+    def edge_order(self) -> Tensor:
+        """The edges, sorted by target and column."""
+        return (self.edge_owner * self.graph.edge_count + self.edges).argsort()
+
+    def owner(self, over: Over) -> Tensor:
+        return self.node_owner if over == "nodes" else self.edge_owner
+
+    def order(self, over: Over) -> Tensor:
+        return self.node_order if over == "nodes" else self.edge_order
+
+    def ids(self, over: Over) -> Tensor:
+        """Node ids or edge columns, as they are numbered in the target's own graph."""
+        graph = self.graph
+        ids, ptr = (self.nodes, graph.node_ptr) if over == "nodes" else (self.edges, graph.edge_ptr)
+        return ids if self.depth is not None else ids - ptr[self.targets][self.owner(over)]
+
+    @cached_property
+    def repeat(self) -> Tensor:
+        """[e]: 0 for an edge's first copy, 1 for its second, and so on."""
+        return repeats(self.receiver * len(self.nodes) + self.source)
+
+    def sizes(self, over: Over) -> Tensor:
+        """[B] nodes or edges of each target."""
+        return torch.bincount(self.owner(over), minlength=len(self.targets))
+
+    def graph_sizes(self) -> Tensor:
+        """[B, 2] nodes and edges of each target's whole graph."""
+        which, graph = self._graphs, self.graph
+        return torch.stack(
+            [ptr[which + 1] - ptr[which] for ptr in (graph.node_ptr, graph.edge_ptr)], 1
+        )
+
+    @property
+    def _graphs(self) -> Tensor:
+        return self.targets if self.depth is None else torch.zeros_like(self.targets)
+
+    def sum(self, values: Tensor, over: Over) -> Tensor:
+        """[n] or [e] values to [B] sums."""
+        return values.new_zeros(len(self.targets)).scatter_add_(0, self.owner(over), values)
+
+    def sort(self, scores: Tensor, owner: Tensor, ties: Tensor | None = None) -> Tensor:
+        """Positions by target, then by falling score, then by `ties`."""
+        order = torch.arange(len(scores), device=owner.device) if ties is None else ties.argsort()
+        order = order[scores[order].argsort(descending=True, stable=True)]
+        return order[owner[order].argsort(stable=True)]
+
+    def ranks(self, scores: Tensor, owner: Tensor, ties: Tensor) -> Tensor:
+        """Each element's place among those of its target: 0 for the highest score."""
+        order = self.sort(scores, owner, ties)
+        place = torch.empty_like(order)
+        place[order] = torch.arange(len(order), device=order.device)
+        return place - offsets(torch.bincount(owner, minlength=len(self.targets)))[owner]
+
+    def piece(self) -> Piece:
+        return Piece(
+            self.nodes, self.edges, self.source, self.receiver, self.node_owner, self._graphs
+        )

@@ -1,0 +1,160 @@
+"""The user's data as one indexed graph. A dataset is the disjoint union of its graphs."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+def offsets(counts: Tensor) -> Tensor:
+    """[k] counts to [k + 1] boundaries."""
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+
+
+def spans(ptr: Tensor, picks: Tensor) -> tuple[Tensor, Tensor]:
+    """The ranges `ptr[p]:ptr[p + 1]` of all `picks`, joined, and the pick of each position."""
+    first = ptr[picks]
+    counts = ptr[picks + 1] - first
+    owner = torch.repeat_interleave(counts)
+    shift = first - (counts.cumsum(0) - counts)
+    return shift.index_select(0, owner) + torch.arange(len(owner), device=ptr.device), owner
+
+
+def repeats(keys: Tensor) -> Tensor:
+    """How many equal keys stand directly before each key."""
+    position = torch.arange(len(keys), device=keys.device)
+    first = torch.ones_like(keys, dtype=torch.bool)
+    first[1:] = keys[1:] != keys[:-1]
+    return position - (position * first).cummax(0).values
+
+
+class Piece(NamedTuple):
+    """A disjoint union of parts of a graph, as a model is given it."""
+
+    nodes: Tensor  # [n] ids in the graph
+    columns: Tensor  # [e] edges of the graph
+    source: Tensor  # [e] rows of `nodes`
+    receiver: Tensor  # [e]
+    part: Tensor  # [n] which part each node is in
+    graphs: Tensor  # [parts] the graph of the dataset that each part comes from
+
+
+@dataclass(eq=False)
+class Graph:
+    x: Tensor  # [N, F]
+    source: Tensor  # [E], in the order of the user's columns
+    receiver: Tensor  # [E]
+    node_ptr: Tensor  # [G + 1]
+    edge_ptr: Tensor  # [G + 1]
+    node_attrs: dict[str, Tensor] = field(default_factory=dict)
+    edge_attrs: dict[str, Tensor] = field(default_factory=dict)
+    graph_attrs: dict[str, Tensor] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+    # Set where the user gave a sparse adjacency, whose values are `edge_attrs[VALUES]`.
+    layout: torch.layout | None = None
+    # Weighted in-degrees, by edge attribute and weight of the added loops. Filled on first use.
+    degrees: dict[tuple[str | None, float | None], Tensor] = field(default_factory=dict, init=False)
+
+    VALUES = "adjacency values"
+
+    @property
+    def node_count(self) -> int:
+        return self.x.size(0)
+
+    @property
+    def edge_count(self) -> int:
+        return self.source.size(0)
+
+    @property
+    def graph_count(self) -> int:
+        return self.node_ptr.size(0) - 1
+
+    @cached_property
+    def incoming(self) -> Tensor:
+        """[E] columns, sorted by receiver and then by source."""
+        return (self.receiver * self.node_count + self.source).argsort(stable=True)
+
+    @cached_property
+    def incoming_ptr(self) -> Tensor:
+        return offsets(torch.bincount(self.receiver, minlength=self.node_count))
+
+    @cached_property
+    def loops(self) -> Tensor:
+        """The node of each self-loop."""
+        return self.source[self.source == self.receiver]
+
+    def walks(self, depth: int) -> Tensor:
+        """[depth + 1, N]: walks of at most h edges into each node. They bound a field's size."""
+        counts = [torch.ones(self.node_count, device=self.x.device)]
+        for _ in range(depth):
+            longer = counts[-1].index_select(0, self.source)
+            counts.append(counts[0].scatter_add(0, self.receiver, longer))
+        return torch.stack(counts)
+
+    def copies(self, count: int) -> Piece:
+        """The whole graph, `count` times."""
+        device, n = self.x.device, self.node_count
+        part = torch.arange(count, device=device)
+        return Piece(
+            nodes=torch.arange(n, device=device).repeat(count),
+            columns=torch.arange(self.edge_count, device=device).repeat(count),
+            source=(self.source + n * part[:, None]).flatten(),
+            receiver=(self.receiver + n * part[:, None]).flatten(),
+            part=part.repeat_interleave(n),
+            graphs=torch.zeros_like(part),
+        )
+
+    def member(self, position: int) -> "Graph":
+        """One graph of the dataset."""
+        nodes = slice(*self.node_ptr[position : position + 2].tolist())
+        edges = slice(*self.edge_ptr[position : position + 2].tolist())
+        return replace(
+            self,
+            x=self.x[nodes],
+            source=self.source[edges] - nodes.start,
+            receiver=self.receiver[edges] - nodes.start,
+            node_ptr=self.node_ptr[position : position + 2] - nodes.start,
+            edge_ptr=self.edge_ptr[position : position + 2] - edges.start,
+            node_attrs={key: value[nodes] for key, value in self.node_attrs.items()},
+            edge_attrs={key: value[edges] for key, value in self.edge_attrs.items()},
+            graph_attrs={key: value[position, None] for key, value in self.graph_attrs.items()},
+        )
+
+    def imitation(self, nodes: int, edge_index: Tensor) -> "Graph":
+        """One graph with these edges, whose features and attributes are rows of this one."""
+        generator = torch.Generator().manual_seed(nodes)
+        device, edges = self.x.device, edge_index.size(1)
+
+        def rows(values: Tensor, count: int) -> Tensor:
+            if not len(values):
+                return values.new_ones(count, *values.shape[1:])
+            return values[torch.randint(len(values), (count,), generator=generator).to(device)]
+
+        return replace(
+            self,
+            x=rows(self.x, nodes),
+            source=edge_index[0].to(device),
+            receiver=edge_index[1].to(device),
+            node_ptr=torch.tensor([0, nodes], device=device),
+            edge_ptr=torch.tensor([0, edges], device=device),
+            node_attrs={key: rows(value, nodes) for key, value in self.node_attrs.items()},
+            edge_attrs={key: rows(value, edges) for key, value in self.edge_attrs.items()},
+            graph_attrs={key: value[:1] for key, value in self.graph_attrs.items()},
+        )
+
+    def sample(self, nodes: int) -> "Graph":
+        """A small random imitation, directed, with an isolated node and repeated edges.
+
+        It has self-loops where this graph has them.
+        """
+        generator = torch.Generator().manual_seed(nodes)
+        pairs = torch.randperm((nodes - 1) ** 2, generator=generator)[: 3 * nodes]
+        edge_index = torch.stack([pairs // (nodes - 1), pairs % (nodes - 1)])
+        edge_index = edge_index[:, edge_index[0] != edge_index[1]]
+        if self.layout is None:  # a sparse matrix cannot hold an edge twice
+            edge_index = torch.cat([edge_index, edge_index[:, :3]], 1)
+        if len(self.loops):
+            edge_index = torch.cat([torch.arange(0, nodes - 1, 2).expand(2, -1), edge_index], 1)
+        return self.imitation(nodes, edge_index)

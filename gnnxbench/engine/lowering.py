@@ -1,0 +1,178 @@
+"""The table of layers that the fused probe knows, each lowered to project, weigh, reduce, update.
+
+A function here has the arguments of its layer's `forward`, after the tracer and the layer.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_geometric import nn as gnn
+from torch_geometric.nn import aggr
+
+from gnnxbench.engine.ops import Attention, NotLowered, Op, Pool, Reduce, Rowwise, Times
+
+if TYPE_CHECKING:
+    from gnnxbench.engine.tracing import Tracer
+
+_AGGREGATIONS: dict[type, Literal["sum", "mean", "max"]] = {
+    aggr.SumAggregation: "sum",
+    aggr.MeanAggregation: "mean",
+    aggr.MaxAggregation: "max",
+}
+
+
+def _aggregation(conv: gnn.MessagePassing, allowed: tuple[str, ...]) -> str:
+    how = _AGGREGATIONS.get(type(conv.aggr_module))
+    if how is None or how not in allowed:
+        raise NotLowered(f"{type(conv).__name__} with aggr={conv.aggr!r}")
+    return how
+
+
+def _neighbours(t: "Tracer", conv: gnn.MessagePassing, x: Op, values: str | None = None) -> Op:
+    how = _aggregation(conv, ("sum", "mean", "max"))
+    weights = t.build.fixed(None, values, "mean" if how == "mean" else "none")
+    return Reduce((x, weights), x.width, "max" if how == "max" else "sum")
+
+
+def _normalised(t: "Tracer", conv: Any, x: Op, values: str | None) -> Op:
+    _aggregation(conv, ("sum",))
+    loops = None
+    if conv.add_self_loops:
+        # PyG adds loops before it makes up missing weights, so `improved` needs given ones.
+        loops = 2.0 if values and getattr(conv, "improved", False) else 1.0
+        if values and len(t.graph.loops.unique()) < len(t.graph.loops):
+            raise NotLowered("repeated self-loops with edge weights")
+    return Reduce((x, t.build.fixed(loops, values, "symmetric")), x.width, "sum")
+
+
+def _apply(t: "Tracer", lin: Any, x: Op) -> Op:
+    return t.build.linear(x, lin.weight, lin.bias)
+
+
+def _gcn(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, edge_weight: Any = None) -> Op:
+    h, values = t.layer_input(x, edge_index), t.edge_values(edge_weight)
+    if conv.normalize:
+        h = _normalised(t, conv, h, values)
+    else:
+        _aggregation(conv, ("sum", "mean"))  # a maximum would have to follow the linear map
+        h = _neighbours(t, conv, h, values)
+    return t.build.linear(h, conv.lin.weight, conv.bias)
+
+
+def _sg(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, edge_weight: Any = None) -> Op:
+    h = t.layer_input(x, edge_index)
+    for _ in range(conv.K):
+        h = _normalised(t, conv, h, t.edge_values(edge_weight))
+    return _apply(t, conv.lin, h)
+
+
+def _graph(
+    t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, edge_weight: Any = None, size: Any = None
+) -> Op:
+    h = t.layer_input(x, edge_index, size)
+    gathered = _neighbours(t, conv, h, t.edge_values(edge_weight))
+    return t.build.add(_apply(t, conv.lin_rel, gathered), _apply(t, conv.lin_root, h))
+
+
+def _sage(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, size: Any = None) -> Op:
+    h = t.layer_input(x, edge_index, size)
+    sent = t.call(lambda rows: conv.lin(rows).relu(), h) if conv.project else h
+    out = _apply(t, conv.lin_l, _neighbours(t, conv, sent))
+    if conv.root_weight:
+        out = t.build.add(out, _apply(t, conv.lin_r, h))
+    return t.call(F.normalize, out) if conv.normalize else out
+
+
+def _gin(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, size: Any = None) -> Op:
+    h = t.layer_input(x, edge_index, size)
+    own = Times((h,), h.width, 1 + float(conv.eps)) if conv.eps else h
+    return t.call(conv.nn, t.build.add(_neighbours(t, conv, h), own))
+
+
+def _attend(
+    t: "Tracer", conv: Any, h: Op, sent: Op, ends: tuple[Op, Op], vector: Tensor | None
+) -> Op:
+    _aggregation(conv, ("sum",))
+    heads, loops = conv.heads, 1.0 if conv.add_self_loops else None
+    weights = Attention(ends, heads, loops, conv.negative_slope, vector)
+    out: Op = Reduce((sent, weights), sent.width, "sum")
+    if heads > 1 and not conv.concat:
+        out = Rowwise(
+            (out,), conv.out_channels, lambda rows: rows.unflatten(1, (heads, -1)).mean(1), "mean"
+        )
+    if conv.res is not None:
+        out = t.build.add(out, _apply(t, conv.res, h))
+    return t.build.shift(out, conv.bias)
+
+
+def _gat(
+    t: "Tracer",
+    conv: Any,
+    x: Tensor,
+    edge_index: Tensor,
+    edge_attr: Any = None,
+    size: Any = None,
+    return_attention_weights: Any = None,
+) -> Op:
+    if (edge_attr is not None and conv.lin_edge is not None) or return_attention_weights:
+        raise NotLowered("GATConv with edge attributes or return_attention_weights")
+    h = t.layer_input(x, edge_index, size)
+    source, receiver = (conv.lin_src, conv.lin_dst) if conv.lin is None else (conv.lin, conv.lin)
+
+    def logits(lin: Any, vector: Tensor) -> Op:
+        return t.build.linear(h, torch.block_diag(*vector[0]) @ lin.weight)
+
+    ends = logits(source, conv.att_src), logits(receiver, conv.att_dst)
+    return _attend(t, conv, h, _apply(t, source, h), ends, None)
+
+
+def _gatv2(
+    t: "Tracer",
+    conv: Any,
+    x: Tensor,
+    edge_index: Tensor,
+    edge_attr: Any = None,
+    return_attention_weights: Any = None,
+) -> Op:
+    if edge_attr is not None or return_attention_weights:
+        raise NotLowered("GATv2Conv with edge attributes or return_attention_weights")
+    h = t.layer_input(x, edge_index)
+    sent = _apply(t, conv.lin_l, h)
+    ends = sent, sent if conv.share_weights else _apply(t, conv.lin_r, h)
+    return _attend(t, conv, h, sent, ends, conv.att[0])
+
+
+def _pool(
+    t: "Tracer",
+    pool: Any,
+    x: Tensor,
+    index: Any = None,
+    ptr: Any = None,
+    dim_size: Any = None,
+    dim: int = -2,
+) -> Op:
+    if ptr is not None or dim not in (0, -2):
+        raise NotLowered(f"{type(pool).__name__} with `ptr` or `dim`")
+    h = t.pool_input(x, index)
+    if type(pool) in _AGGREGATIONS:
+        return Pool((h,), h.width, _AGGREGATIONS[type(pool)], h)
+    gate = t.call(pool.gate_nn if pool.gate_mlp is None else pool.gate_mlp, h)
+    update = pool.nn if pool.mlp is None else pool.mlp
+    sent = h if update is None else t.call(update, h)
+    return Pool((sent, gate), sent.width, "attention", h)
+
+
+LAYERS: dict[type[nn.Module], Callable[..., Op]] = {
+    gnn.GCNConv: _gcn,
+    gnn.SGConv: _sg,
+    gnn.GraphConv: _graph,
+    gnn.SAGEConv: _sage,
+    gnn.GINConv: _gin,
+    gnn.GATConv: _gat,
+    gnn.GATv2Conv: _gatv2,
+    aggr.AttentionalAggregation: _pool,
+    **dict.fromkeys(_AGGREGATIONS, _pool),
+}

@@ -1,0 +1,132 @@
+"""The steps that a traced model is lowered to. Each yields [rows, variants, width]."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+# What turns logits into probabilities or their logarithms.
+SQUASHES = frozenset({"softmax", "log_softmax", "sigmoid"})
+
+
+class NotLowered(Exception):
+    """The model does something that the fused probe does not know. The message says what."""
+
+
+@dataclass(eq=False)
+class Op:
+    inputs: tuple["Op", ...]
+    width: int
+
+    def __post_init__(self) -> None:
+        self.pooled: bool = isinstance(self, Pool) or any(each.pooled for each in self.inputs)
+        # Which parts of an `Edit` change this value.
+        self.senses: frozenset[str] = frozenset(_SENSES.get(type(self), ())).union(
+            *(each.senses for each in self.inputs)
+        )
+        # Whether it is a linear function of the features, for fixed edges.
+        self.stem: bool = self.is_linear and all(each.stem for each in self.inputs)
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self, Project | Add | Times | Fixed)
+
+    def hops(self, position: int) -> int:
+        """How much further from the target than its own rows it reads this input."""
+        return int(position == 0 and isinstance(self, Reduce | Attention))
+
+
+@dataclass(eq=False)
+class Project(Op):
+    """The features times a weight, computed once for each node and each row of noise."""
+
+    weight: Tensor | None  # [width, F]; None for the features themselves
+
+
+@dataclass(eq=False)
+class Linear(Op):
+    weight: Tensor  # [width, in]
+    bias: Tensor | None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.bias is None
+
+
+@dataclass(eq=False)
+class Shift(Op):
+    bias: Tensor  # [width]
+
+
+@dataclass(eq=False)
+class Times(Op):
+    factor: float
+
+
+class Add(Op):
+    pass
+
+
+class Relu(Op):
+    pass
+
+
+@dataclass(eq=False)
+class Rowwise(Op):
+    """Any function of [rows, width] inputs that treats each row alone."""
+
+    function: Callable[..., Tensor]
+    name: str
+
+
+@dataclass(eq=False)
+class Weights(Op):
+    """One coefficient for each message and head: [messages, variants * width]."""
+
+    # The weight of the one self-loop that every node gets, or None to leave the edges alone.
+    loops: float | None
+
+
+@dataclass(eq=False)
+class Fixed(Weights):
+    """Coefficients that depend on the edges alone."""
+
+    values: str | None  # an edge attribute
+    norm: Literal["none", "mean", "symmetric"]
+
+
+@dataclass(eq=False)
+class Attention(Weights):
+    """softmax(vector · leaky_relu(source + receiver)). GAT has no vector; GATv2 does."""
+
+    slope: float
+    vector: Tensor | None  # [heads, C]
+
+
+@dataclass(eq=False)
+class Reduce(Op):
+    """Weigh the first input's rows by the second, and reduce them at their receivers."""
+
+    how: Literal["sum", "max"]
+
+    @property
+    def is_linear(self) -> bool:
+        return self.how == "sum"
+
+
+@dataclass(eq=False)
+class Pool(Op):
+    """Reduce a graph's rows to one. A second input holds the logits of attention pooling."""
+
+    how: Literal["sum", "mean", "max", "attention"]
+    state: Op  # what the model handed to the pooling layer
+
+
+_SENSES: dict[type, tuple[str, ...]] = {
+    Project: ("features",),
+    Fixed: ("keep",),
+    Attention: ("keep",),
+    Reduce: ("scale",),
+    Pool: ("keep",),
+}

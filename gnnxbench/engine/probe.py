@@ -1,0 +1,147 @@
+"""The probe: a model bound to the fields of a batch of targets. Explainers and metrics use it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.engine.draws import Draws
+from gnnxbench.engine.edit import Edit, FeatureEdit
+from gnnxbench.engine.features import FeatureGradient, Features
+from gnnxbench.engine.field import Field, Over
+from gnnxbench.engine.head import Head, Result
+
+
+class State(NamedTuple):
+    """A layer's node states, and what was pooled from them, each with its gradient."""
+
+    value: Tensor  # [n, C]
+    gradient: Tensor  # [n, C]
+    pooled: list[tuple[Tensor, Tensor]]  # [B, C] each
+
+
+class Watched(NamedTuple):
+    """One unedited pass, with its autograd graph."""
+
+    outputs: Tensor  # [1, B, K]
+    logits: Tensor  # the outputs before a closing softmax or sigmoid
+    states: dict[Tensor, list[Tensor]]  # each node state, and the vectors pooled from it
+    to_rows: Callable[[Tensor], Tensor]  # a node state to [n, C]
+
+
+@dataclass(eq=False)
+class Probe(ABC):
+    field: Field
+    features: Features
+    head: Head
+    seed: int
+    chunk: int  # how many variants fit the cache and the memory budget
+
+    @abstractmethod
+    def _outputs(self, edit: Edit) -> Tensor:
+        """[V, B, K], or [1, B, K] where the edit changes nothing."""
+
+    @abstractmethod
+    def _feature_grad(self, edits: Iterator[FeatureEdit]) -> FeatureGradient: ...
+
+    @abstractmethod
+    def _watch(self) -> Watched: ...
+
+    @cached_property
+    def clean(self) -> Result:
+        """The unedited outputs, equal to those of the user's own forward pass."""
+        with torch.no_grad():
+            outputs = self._outputs(Edit())
+        broken = ~outputs[0].isfinite().all(1)
+        if broken.any():
+            target = int(self.field.targets[broken][0])
+            raise InputError(f"the model's output for target {target} is NaN or infinite")
+        return Result(self.head, outputs, self.head.predict(outputs[0]))
+
+    @property
+    def x(self) -> Tensor:
+        """[n, F] features of the field."""
+        return self.features.x.index_select(0, self.field.nodes)
+
+    def _result(self, outputs: Tensor) -> Result:
+        return Result(self.head, outputs, self.clean.predicted)
+
+    def __call__(self, edit: Edit) -> Result:
+        """Run all variants of `edit` at once, differentiably."""
+        edit.check(self.field)
+        return self._result(self._outputs(edit).expand(edit.variants, -1, -1))
+
+    def _chunks(self, count: int) -> tuple[Tensor, ...]:
+        # Chunks of equal size share their index structures.
+        parts = -(-count // self.chunk)
+        return torch.arange(count, device=self.field.nodes.device).split(-(-count // parts))
+
+    @torch.no_grad()
+    def sweep(
+        self,
+        count: int,
+        make: Callable[[Tensor], Edit],
+        read: Callable[[Result], Tensor] = lambda result: result.probability,
+    ) -> Tensor:
+        """[count, B] readings, in chunks. `make` gets the numbers of the variants to build."""
+        return torch.cat([read(self(make(variants))) for variants in self._chunks(count)])
+
+    def feature_grad(self, count: int, make: Callable[[Tensor], FeatureEdit]) -> FeatureGradient:
+        """The gradient of each target's value in the edited features, summed over variants."""
+        return self._feature_grad(make(variants) for variants in self._chunks(count))
+
+    def scale_grad(self, count: int, make: Callable[[Tensor], Tensor]) -> Tensor:
+        """[e]: the gradient of each target's value in the edge scales, summed over variants."""
+        x, edges = self.features.x, len(self.field.edges)
+        total = x.new_zeros(edges)
+        for variants in self._chunks(count):
+            # Variants lie side by side in memory, as the kernels read them.
+            scale = x.new_empty(edges, len(variants)).T.copy_(make(variants)).requires_grad_()
+            total += gradients(self(Edit(scale=scale)).value, [scale])[0].sum(0)
+        return total
+
+    def states(self, logit: bool = False) -> list[State]:
+        """The node states that enter each layer but the first, then those that are pooled.
+
+        Gradients are those of the value, or with `logit` of the predicted class's logit.
+        """
+        seen = self._watch()
+        value = self._result(seen.logits if logit else seen.outputs).value
+        tensors = [*seen.states, *(each for pools in seen.states.values() for each in pools)]
+        grad = dict(zip(tensors, gradients(value, tensors), strict=True))
+        count = len(self.field.targets)
+        return [
+            State(
+                seen.to_rows(state.detach()),
+                seen.to_rows(grad[state]),
+                [
+                    (each.detach().reshape(count, -1), grad[each].reshape(count, -1))
+                    for each in pools
+                ],
+            )
+            for state, pools in seen.states.items()
+        ]
+
+    def draws(self, stream: str, over: Over) -> Draws:
+        """Random numbers for the field's nodes or edges. Streams are independent."""
+        return Draws(self.field, self.seed, stream, over)
+
+    def ties(self, over: Over) -> Tensor:
+        """Keys that order equal scores by the seed."""
+        return self.draws("ties", over).keys
+
+    def ranks(self, scores: Tensor, over: Over) -> Tensor:
+        """Each element's place among those of its target: 0 for the highest score."""
+        return self.field.ranks(scores, self.field.owner(over), self.ties(over))
+
+
+def gradients(values: Tensor, leaves: list[Tensor]) -> tuple[Tensor, ...]:
+    """Of the sum of `values`. Targets share no rows, so each gets its own gradient."""
+    if not values.requires_grad:
+        raise Unsupported("no gradient reaches the model's input: does it detach or round it?")
+    return torch.autograd.grad(values.sum(), leaves, materialize_grads=True)

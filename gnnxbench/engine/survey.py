@@ -1,0 +1,156 @@
+"""What a model does, found out by running it: its task, its depth, and whether it is local."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.engine.graph import Graph
+from gnnxbench.engine.messages import edges_of, scaled, unreached
+from gnnxbench.engine.runner import Runner
+
+
+class Survey(NamedTuple):
+    depth: int
+    layers: int  # calls of message-passing layers
+    local: bool  # nothing travels further than `depth`, or between graphs
+    node_floats: int  # activations for each node
+    edge_floats: int  # and for each message
+
+
+@contextmanager
+def explaining_failure(graph: Graph) -> Iterator[None]:
+    """Report a model that fails on the user's own data as bad input."""
+    try:
+        yield
+    except (InputError, Unsupported):
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"the model fails on this data, whose x is {graph.x.dtype} with feature width "
+            f"{graph.x.shape[1:].numel()}: {type(error).__name__}: {cause}"
+        ) from error
+
+
+def first_run(runner: Runner, graph: Graph) -> tuple[Graph, bool, Tensor]:
+    """A graph that the model runs on, whether it pools, and its [rows, K] output there.
+
+    That is a small sample, unless the model is tied to the user's own graph.
+    """
+    trial = graph.sample(13)
+    try:
+        output = runner(runner.inputs(trial, trial.copies(1)))
+        rows = output.shape[:1]
+        fits = rows in ((13,), (1,), ()) or (output.dim() == 1 and rows != (trial.edge_count,))
+        fits &= rows != (graph.node_count,) or graph.node_count in (1, 13)
+    except Exception:
+        fits = False
+    if not fits:
+        trial = graph.member(0)
+        with explaining_failure(graph):
+            output = runner(runner.inputs(trial, trial.copies(1)))
+    if output.shape[:1] == (trial.node_count,):
+        return trial, False, output.reshape(trial.node_count, -1)
+    labelled = graph.constants.get("edge_label_index", torch.empty(2, 0)).size(1)
+    per_pair = output.shape[:1] in ((trial.edge_count,), (labelled,))
+    if per_pair or (output.dim() > 1 and len(output) != 1):
+        raise Unsupported(
+            f"the model returns {len(output)} rows for {trial.node_count} nodes, so it predicts "
+            "neither nodes nor graphs; link prediction is not supported"
+        )
+    return trial, True, output.reshape(1, -1)
+
+
+def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
+    """Check that masks on the edges act on this model, and measure it."""
+    piece = trial.copies(1)
+    calls, layers, node_floats, edge_floats = [], [], [trial.x.size(1)], [0]
+
+    def count_nodes(module: nn.Module, args: Any, output: Any) -> None:
+        layers.append(module in runner.layers)
+        if isinstance(output, Tensor):
+            node_floats.append(output.shape[1:].numel())
+
+    with ExitStack() as hooks:
+        for module in runner.module.modules():
+            hooks.enter_context(module.register_forward_hook(count_nodes))
+        for layer in runner.layers:
+            hooks.enter_context(
+                layer.register_propagate_forward_pre_hook(lambda *_: calls.append(1))
+            )
+            hooks.enter_context(
+                layer.register_message_forward_hook(
+                    lambda _, __, message: edge_floats.append(message.shape[1:].numel())
+                )
+            )
+        output = runner(runner.inputs(trial, piece))
+    if not calls:
+        raise unreached("ignores its edges")
+    if not agree(output, runner(runner.inputs(trial, piece))):
+        raise InputError(
+            "the model is random in evaluation mode; give F.dropout training=self.training"
+        )
+    _check_masks(runner, trial, output)
+    depth, local = _spread(runner, trial, pooled, len(calls))
+    return Survey(depth, sum(layers), local, sum(node_floats), sum(edge_floats))
+
+
+def agree(a: Tensor, b: Tensor) -> bool:
+    """Equal up to float32 rounding."""
+    size = float(b.detach().nan_to_num(0, 0, 0).abs().max())
+    return a.shape == b.shape and torch.allclose(a, b, 0, 1e-4 * size, equal_nan=True)
+
+
+def _check_masks(runner: Runner, trial: Graph, output: Tensor) -> None:
+    piece = trial.copies(1)
+    inputs = runner.inputs(trial, piece)
+    scale = trial.x.new_ones(trial.edge_count, requires_grad=True)
+    with torch.enable_grad(), scaled(runner.layers, runner.edge_index(piece), scale):
+        masked = runner(inputs)
+    if not masked.requires_grad:
+        raise unreached("ignores its edges, or detaches what its layers return")
+    if not agree(masked, output):
+        raise unreached("has a layer whose sparse product differs from its messages")
+
+    # A stored copy of the edges looks like the given ones until those are taken away.
+    def forbid(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
+        source, receiver = edges_of(arguments[0])[0]
+        if int((source != receiver).sum()) > 2:
+            raise unreached("builds its own edges")
+
+    few = piece._replace(
+        columns=piece.columns[:1], source=piece.source[:1], receiver=piece.receiver[:1]
+    )
+    with ExitStack() as hooks:
+        for layer in runner.layers:
+            hooks.enter_context(layer.register_propagate_forward_pre_hook(forbid))
+        try:
+            runner(runner.inputs(trial, few))
+        except (RuntimeError, IndexError) as error:
+            raise unreached(f"holds something of its own for each edge ({error})") from error
+
+
+def _spread(runner: Runner, trial: Graph, pooled: bool, calls: int) -> tuple[int, bool]:
+    """How far a NaN feature travels along a path, and whether it stays within `calls` hops."""
+    length = calls + 2
+    step = torch.stack([torch.arange(length - 1), torch.arange(1, length)])
+    path = trial.imitation(length, torch.cat([step, step.flip(0)], 1))
+    piece = path.copies(2)
+    x = path.x.repeat(2, 1)
+    x[0] = torch.nan
+    try:
+        output = runner(runner.inputs(path, piece, x))
+    except Exception:  # it is tied to one graph's size, or cannot bear a NaN
+        return calls, False
+    if output.shape[:1] != (2 if pooled else 2 * length,):
+        return calls, False
+    reached = output.reshape(len(output), -1).isnan().any(1).nonzero().flatten().tolist()
+    if not reached:  # it hides NaNs, so nothing is known
+        return calls, False
+    if pooled:
+        return calls, reached == [0]
+    return (max(reached) or calls, True) if max(reached) <= calls else (calls, False)

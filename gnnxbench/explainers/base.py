@@ -1,0 +1,57 @@
+"""What every explainer shares: its interface, and turning one kind of score into the other."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from gnnxbench.core.specs import Options
+from gnnxbench.engine import Binding, Field, Probe, Scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explainer(Options, ABC):
+    # Give both directions of an edge the same score.
+    symmetric: bool = False
+    # How edge scores become a node's score, where the method scores only edges.
+    incident: Literal["mean", "sum", "max"] = "mean"
+
+    @property
+    def dense(self) -> bool:
+        """Whether it holds a value for each feature of each node, which the budget must allow."""
+        return False
+
+    def check(self, binding: Binding) -> None:
+        """Raise `Unsupported` if the method cannot apply to this model."""
+
+    @abstractmethod
+    def __call__(self, probe: Probe) -> Scores:
+        """Scores of the field's nodes, of its edges, or of both."""
+
+
+def complete(
+    field: Field, scores: Scores, symmetric: bool = False, incident: str = "mean"
+) -> tuple[Tensor, Tensor]:
+    """Node and edge scores, with the missing kind derived from the other."""
+    nodes, edges = scores
+    if edges is None:
+        assert nodes is not None, "an explainer must score nodes or edges"
+        return nodes, (nodes[field.source] + nodes[field.receiver]) / 2
+    if symmetric:
+        pair, first = field.pairs()
+        means = edges.new_zeros(len(first)).scatter_reduce(
+            0, pair, edges, "mean", include_self=False
+        )
+        edges = means[pair]
+    if nodes is None:
+        proper = field.source != field.receiver  # a self-loop counts once
+        nodes = edges.new_zeros(len(field.nodes)).scatter_reduce(
+            0,
+            torch.cat([field.receiver, field.source[proper]]),
+            torch.cat([edges, edges[proper]]),
+            "amax" if incident == "max" else incident,
+            include_self=False,
+        )
+    return nodes, edges

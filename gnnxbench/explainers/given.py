@@ -1,0 +1,88 @@
+"""Scores from elsewhere: whole-graph vectors, or a plain function that returns them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnnxbench.core.errors import InputError
+from gnnxbench.engine import Field, Over, Probe, Scores
+from gnnxbench.engine.runner import private_copy
+from gnnxbench.explainers.base import Explainer
+
+
+def _on_field(field: Field, vectors: Sequence[Any], over: Over) -> Tensor:
+    """Pick the field's entries from one whole-graph vector for each target."""
+    order, picked = field.order(over), []
+    lengths = field.graph_sizes()[:, 0 if over == "nodes" else 1].tolist()
+    ids = field.ids(over)[order].split(field.sizes(over).tolist())
+    for given, length, wanted in zip(vectors, lengths, ids, strict=True):
+        vector = torch.as_tensor(given).detach().to(order.device)
+        if vector.shape[:1] != (length,) or vector.dim() > (2 if over == "nodes" else 1):
+            raise InputError(
+                f"scores of {over} need one vector of length {length} for each target, "
+                f"not shape {list(vector.shape)}"
+            )
+        values = vector[wanted] if vector.is_floating_point() else vector[wanted].double()
+        if values.dim() == 2:  # a column, or one score for each feature
+            values = values[:, 0] if values.size(1) == 1 else values.norm(dim=1)
+        picked.append(values)
+    joined = torch.cat(picked)
+    return torch.empty_like(joined).scatter_(0, order, joined)
+
+
+class Given:
+    """Hands out the vectors of `count` targets, probe after probe."""
+
+    def __init__(self, count: int, node_scores: Any, edge_scores: Any) -> None:
+        self._vectors: dict[Over, Any] = {"nodes": node_scores, "edges": edge_scores}
+        self._start = 0
+        if node_scores is None and edge_scores is None:
+            raise InputError("give node_scores, edge_scores or both")
+        for over, vectors in self._vectors.items():
+            if vectors is not None and len(vectors) != count:
+                raise InputError(
+                    f"scores of {over} need one vector for each of the {count} targets, "
+                    f"not {len(vectors)}"
+                )
+
+    def __call__(self, probe: Probe) -> Scores:
+        batch = slice(self._start, self._start + len(probe.field.targets))
+        self._start = batch.stop
+        return Scores(
+            *(
+                None if vectors is None else _on_field(probe.field, vectors[batch], over)
+                for over, vectors in self._vectors.items()
+            )
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function(Explainer):
+    """`function(model, data, target)`, which gets a private copy of the model.
+
+    It returns a vector over the nodes or the edges of the target's graph, or an object with
+    `node_mask` or `edge_mask`, such as PyG's `Explanation`.
+    """
+
+    function: Callable[..., Any]
+    model: Any
+    data: Any
+
+    def __call__(self, probe: Probe) -> Scores:
+        field, model = probe.field, private_copy(self.model)
+        found = [self.function(model, self.data, target) for target in field.targets.tolist()]
+        masks = [[getattr(each, key, None) for each in found] for key in ("node_mask", "edge_mask")]
+        if masks[0][0] is not None or masks[1][0] is not None:
+            given = (None if each[0] is None else each for each in masks)
+            return Given(len(found), *given)(probe)
+        lengths = torch.tensor([len(each) for each in found])
+        nodes, edges = (torch.equal(lengths, sizes) for sizes in field.graph_sizes().cpu().T)
+        if nodes == edges:
+            raise InputError(
+                "cannot tell by its length whether the function scores nodes or edges; return "
+                "one score for each, or a PyG Explanation with node_mask or edge_mask"
+            )
+        return Given(len(found), found if nodes else None, found if edges else None)(probe)

@@ -1,0 +1,18 @@
+"""The baseline that every table shows."""
+
+from dataclasses import dataclass
+
+from gnnxbench.engine import Probe, Scores
+from gnnxbench.explainers.base import Explainer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Random(Explainer):
+    """Independent uniform scores for nodes and edges. A mean over edges would favour leaves."""
+
+    def __call__(self, probe: Probe) -> Scores:
+        first = probe.field.nodes.new_zeros(1)
+        return Scores(
+            nodes=probe.draws("random", "nodes").uniform(first)[0],
+            edges=probe.draws("random", "edges").uniform(first)[0],
+        )

@@ -1,0 +1,71 @@
+"""Fidelity under deletion: run the model without the top edges, or with only those."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from gnnxbench.core.errors import Unsupported
+from gnnxbench.engine import Binding, Edit, Probe
+from gnnxbench.metrics.base import Case, TopMetric
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Deletion(TopMetric):
+    # Rank pairs of nodes, by the mean of their edges, and delete both directions together.
+    symmetric: bool = False
+
+    @torch.no_grad()
+    def drops(self, probe: Probe, case: Case, *keep_top: bool) -> list[Tensor]:
+        """The probability lost with only the top edges (True) or without them (False)."""
+        field = probe.field
+        scores, owner, ties = case.edge_scores, field.edge_owner, probe.ties("edges")
+        if self.symmetric:
+            pair, first = field.pairs(rim=True)
+            means = scores.new_zeros(len(first)).scatter_reduce(
+                0, pair[: len(scores)], scores, "mean", include_self=False
+            )
+            ranked = first < len(scores)  # a pair that lies wholly on the rim always stays
+            scores, owner, ties = means[ranked], owner[first[ranked]], ties[first[ranked]]
+        sizes = torch.bincount(owner, minlength=len(field.targets))
+        top = field.ranks(scores, owner, ties) < self.top(sizes)[owner]
+        keeps = [top == side for side in keep_top]
+        if self.symmetric:
+            keeps = [torch.ones_like(ranked).masked_scatter(ranked, keep)[pair] for keep in keeps]
+        # The reference takes the same path, so that deleting nothing loses exactly nothing.
+        whole = probe(Edit(keep=torch.ones_like(keeps[0])[None]))
+        drops = [probe(Edit(keep=keep[None])).drop(whole)[0] for keep in keeps]
+        return [drop.where(sizes > 0, torch.nan) for drop in drops]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FidelityPlus(_Deletion):
+    """p − p(without the top edges), for the predicted class (Yuan et al. 2022)."""
+
+    def __call__(self, probe: Probe, case: Case) -> Tensor:
+        return self.drops(probe, case, False)[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FidelityMinus(_Deletion):
+    """p − p(only the top edges of the field), for the predicted class (Yuan et al. 2022)."""
+
+    higher_is_better: ClassVar[bool] = False
+    best: ClassVar[float | None] = None
+
+    def __call__(self, probe: Probe, case: Case) -> Tensor:
+        return self.drops(probe, case, True)[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Characterization(_Deletion):
+    """The harmonic mean of Fid+ and 1 − Fid−, each clipped to [0, 1] (Amara et al. 2022)."""
+
+    def check(self, binding: Binding) -> None:
+        if binding.head.mode == "regression":
+            raise Unsupported("characterization needs probabilities; use fidelity_plus instead")
+
+    def __call__(self, probe: Probe, case: Case) -> Tensor:
+        plus, minus = self.drops(probe, case, False, True)
+        return 2 / (1 / plus.clamp(0, 1).abs() + 1 / (1 - minus).clamp(0, 1))

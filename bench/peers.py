@@ -15,8 +15,9 @@ from torch_geometric.explain import CaptumExplainer, Explainer, ExplainerAlgorit
 
 from bench.workloads import Subgraph, Workload
 
-# Rows per pass of a hand-batched model. Larger passes fall out of the cache, and are slower.
-ROWS = 2048
+# Floats in the widest activation of a hand-batched pass. Passes four times as large or as small
+# are no faster: large ones fall out of the cache.
+PASS_FLOATS = 2**19
 
 
 def _frozen(work: Workload) -> nn.Module:
@@ -115,6 +116,7 @@ def fidelity(
     """Integrated fidelity of the items' node scores, written directly on PyG, which lacks it."""
     model, generator = _frozen(work), torch.Generator().manual_seed(0)
     pool = torch.cat([graph.x for graph in work.data]) if work.hops is None else work.data.x
+    widest = max(max(weight.shape) for weight in model.parameters())
     answers = []
     for item in items:
         graph = work.subgraph(item.target)
@@ -130,7 +132,7 @@ def fidelity(
         for step in range(sizes):
             kept = size * (2 * step + 1) // (2 * sizes)
             choice[:, step, ranked[kept:]] = noisy[:, kept:]
-        passes = choice.flatten(0, 1).split(max(1, ROWS // len(graph.x)))
+        passes = choice.flatten(0, 1).split(max(1, PASS_FLOATS // (len(graph.x) * widest)))
         outs = [run(model, graph, nn.functional.embedding(rows, table)) for rows in passes]
         answers.append((torch.cat(outs).argmax(1) == item.predicted).double().mean())
     return answers

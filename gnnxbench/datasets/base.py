@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypedDict
 
 import torch
 from pydantic import Field
@@ -69,13 +69,21 @@ class Generated(Source):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
 
-def split(labels: Tensor, seed: int = 0) -> dict[str, Tensor]:
-    """A stratified 80/10/10 split of the items, as `train`, `val` and `test`."""
+class Split(TypedDict):
+    train: Tensor
+    val: Tensor
+    test: Tensor
+
+
+def split(labels: Tensor, seed: int = 0) -> Split:
+    """A stratified 80/10/10 split of the items."""
     if len(labels) < 10:
         raise InputError(f"{len(labels)} items cannot be split 80/10/10; ask for at least 10")
     shuffled = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed))
     # Dealing out the items class by class gives every part its share of each class.
     dealt = shuffled[labels[shuffled].argsort(stable=True)]
     hand = torch.arange(len(labels)) % 10
-    parts = {"train": (hand != 4) & (hand != 9), "val": hand == 4, "test": hand == 9}
-    return {name: dealt[mask].sort().values for name, mask in parts.items()}
+    train, val, test = (
+        dealt[mask].sort().values for mask in ((hand != 4) & (hand != 9), hand == 4, hand == 9)
+    )
+    return Split(train=train, val=val, test=test)

@@ -83,9 +83,11 @@ class Mutag(Source):
             targets=100,
             model="graphconv",
             model_options=every_model(
-                {"widths": "32-32-32", "lr": 0.005, "batch_size": 32},
+                {"widths": "32-32-32", "pool": "sum", "lr": 0.005, "batch_size": 32},
                 # Nauen (2021), Table 4
                 graphconv={"widths": "300-200", "pool": "mean", "lr": 0.001},
+                # Atom types alone leave these near the majority class: they must see the rings.
+                **{name: {"features": "degree"} for name in ("gat", "sage", "sgc")},
             ),
             metric_options=noise(samples=50, steps=32),
         )
@@ -126,7 +128,7 @@ class Mutagenicity(Source):
             targets=100,
             model="gcn",
             model_options=every_model(
-                {"widths": "20-20-20", "epochs": 30, "batch_size": 128},
-                gcn={"adjacency": "raw", "normalize": True, "pool": "max"},
+                {"widths": "20-20-20", "pool": "sum", "epochs": 50, "batch_size": 128},
+                gcn={"adjacency": "raw", "normalize": True, "epochs": 100},
             ),
         )

@@ -139,7 +139,10 @@ class BACommunity(BAShapes):
         data.x = torch.from_numpy(rng.standard_normal((2 * half, FEATURES))).float()
         data.x[:, :2] = data.x[:, :2] * 0.5**0.5 + torch.where(second, 1.0, -1.0)[:, None]
         data.y += 4 * second
-        return _node_task(data, self.seed, _models())
+        # Eight of the features are noise, which a model left to itself would memorise.
+        models = _models(dropout=0.1, weight_decay=0.001)
+        models["gcn"]["epochs"] = 2000
+        return _node_task(data, self.seed, models)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,5 +203,5 @@ class BA2Motifs(Generated):
             candidates=torch.arange(self.graphs),
             targets=100,
             model="gcn",
-            model_options=_models(epochs=100, concat=False, pool="max"),
+            model_options=_models(epochs=100, concat=False, pool="sum"),
         )

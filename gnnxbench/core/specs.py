@@ -34,7 +34,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 
 
 @cache
-def _adapters(cls: type["Options"]) -> dict[str, TypeAdapter[Any]]:
+def _adapters(cls: type) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(cls, include_extras=True)
     config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
     return {field.name: TypeAdapter(hints[field.name], config=config) for field in fields(cls)}
@@ -45,7 +45,8 @@ class Options:
     """A frozen dataclass whose fields are converted to their annotated types, and checked."""
 
     def __post_init__(self) -> None:
-        for name, adapter in _adapters(type(self)).items():
+        cls: type = type(self)
+        for name, adapter in _adapters(cls).items():
             value = getattr(self, name)
             try:
                 object.__setattr__(self, name, adapter.validate_python(value))
@@ -56,7 +57,7 @@ class Options:
     @classmethod
     def configure(cls, options: Mapping[str, Any]) -> Self:
         """Build from options by name, refusing unknown ones."""
-        known = _adapters(cls)
+        known = [field.name for field in fields(cls)]
         for key in options:
             if key not in known:
                 raise unknown(f"{cls.__name__} option", key, known)

@@ -33,6 +33,10 @@ from gnnxbench.engine.truth import Truth
 _DENSE_COPIES = 12
 
 
+class _SizeMatters(NotLowered):
+    """The model gives other outputs on a part of a graph, or on a union of graphs."""
+
+
 class Binding:
     def __init__(
         self, model: nn.Module, data: Any, head: Head, memory: int, fuse: bool = True
@@ -68,6 +72,8 @@ class Binding:
             except NotLowered as cause:
                 self.engine_reason = f"not fused: {cause}"
                 self.survey = survey(runner, trial, self.pooled)
+                if isinstance(cause, _SizeMatters):
+                    self.survey = self.survey._replace(local=False)
                 self.depth, self.has_states = self.survey.depth, self.survey.layers > 1
         if not self.depth:
             raise unreached("ignores its edges")
@@ -98,7 +104,7 @@ class Binding:
                 with explaining_failure(self.graph):
                     same = self._same(program, self.graph.member(position), edited=False)
                 if not same:
-                    raise NotLowered("the model depends on the size of its graph")
+                    raise _SizeMatters("the model depends on the size of its graph")
         return program
 
     def _compare(self, program: Program, graph: Graph, edited: bool) -> None:
@@ -111,7 +117,7 @@ class Binding:
         field = Field.build(graph, targets, None if self.pooled else max(1, program.depth))
         common = field, Features(graph.x), self.head, 0, 1
         fused = FusedProbe(*common, program)
-        module = ModuleProbe(*common, self.runner, None, not self.pooled)
+        module = ModuleProbe(*common, self.runner, 0 if self.pooled else None, not self.pooled)
         edit = Edit()
         if edited:  # an unmasked comparison misses most faults
             generator = torch.Generator().manual_seed(0)
@@ -150,20 +156,28 @@ class Binding:
 
     def probes(self, targets: Tensor, seed: int, dense: bool = False) -> Iterator[Probe]:
         """Probes for `targets` in order. `dense` leaves room for edits of single features."""
-        if self.survey is None or self.pooled:
+        if self.survey is None:
             return self._probes(targets, seed, dense, 0)
-        for margin in (1, 2) if self.survey.local else ():
-            exact = (
-                agree(probe.clean.outputs[0], self._whole[probe.field.targets])
-                for probe in self._probes(targets, seed, False, margin)
-            )
-            if all(exact):
+        # Take the smallest surroundings on which the model gives its own outputs.
+        for margin in ((0,) if self.pooled else (1, 2)) if self.survey.local else ():
+            if all(map(self._exact, self._probes(targets, seed, False, margin))):
                 return self._probes(targets, seed, dense, margin)
         return self._probes(targets, seed, dense, None)
+
+    def _exact(self, probe: Probe) -> bool:
+        targets = probe.field.targets
+        with explaining_failure(self.graph):
+            outputs = probe.clean.outputs[0]
+            if self.pooled:
+                return agree(
+                    outputs[0], self._forward(self.graph.member(int(targets[0]))).flatten()
+                )
+            return agree(outputs, self._whole[targets])
 
     def _probes(
         self, targets: Tensor, seed: int, dense: bool, margin: int | None
     ) -> Iterator[Probe]:
+        """With no margin, each target runs alone on its whole graph."""
         sizes, x = self._sizes(targets, margin), self.graph.x
         if self.survey is None:
             assert self.program is not None
@@ -172,12 +186,12 @@ class Binding:
             cost = budget.module_cost(self.survey.node_floats, self.survey.edge_floats, sizes)
         if dense:
             cost = cost._replace(fixed=cost.fixed + sizes.nodes() * (_DENSE_COPIES * x.size(1)))
-        stack = self.survey is None or self.survey.local
+        stack = margin is not None
         for batch, chunk in budget.batches(cost, sizes, x, self.memory, not stack):
             field = Field.build(self.graph, targets[batch], None if self.pooled else self.depth)
             common = field, self.features, self.head, seed, chunk
             if self.program is None:
-                yield ModuleProbe(*common, self.runner, margin, stack)
+                yield ModuleProbe(*common, self.runner, 0 if self.pooled else margin, stack)
             else:
                 yield FusedProbe(*common, self.program)
 
@@ -199,6 +213,8 @@ class Binding:
     @cached_property
     def _whole(self) -> Tensor:
         """[N, K]: the user's own forward pass."""
-        with torch.no_grad(), explaining_failure(self.graph):
-            output = self.runner(self.runner.inputs(self.graph, self.graph.copies(1)))
-        return output.reshape(self.graph.node_count, -1)
+        return self._forward(self.graph).reshape(self.graph.node_count, -1)
+
+    @torch.no_grad()
+    def _forward(self, graph: Graph) -> Tensor:
+        return self.runner(self.runner.inputs(graph, graph.copies(1)))

@@ -258,7 +258,7 @@ class _Pass:
             weight = weight[:count]
         if self.scale is not None:
             if loops not in self._scales:
-                self._scales[loops] = messages.scales(self.scale)
+                self._scales[loops] = messages.scales(self.scale, self.keep)
             scale = self._scales[loops][:count]
             if weight is not None:
                 scale = (weight.unflatten(1, (-1, heads)) * scale[:, :, None]).flatten(1)

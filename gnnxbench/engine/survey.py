@@ -68,7 +68,7 @@ def first_run(runner: Runner, graph: Graph) -> tuple[Graph, bool, Tensor]:
 def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     """Check that masks on the edges act on this model, and measure it."""
     piece = trial.copies(1)
-    calls, layers, node_floats, edge_floats = [], [], [trial.x.size(1)], [0]
+    layers, node_floats, edge_floats = [], [trial.x.size(1)], [0]
 
     def count_nodes(module: nn.Module, args: Any, output: Any) -> None:
         layers.append(module in runner.layers)
@@ -78,17 +78,15 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     with ExitStack() as hooks:
         for module in runner.module.modules():
             hooks.enter_context(module.register_forward_hook(count_nodes))
+        calls = hooks.enter_context(_propagations(runner))
         for layer in runner.layers:
-            hooks.enter_context(
-                layer.register_propagate_forward_pre_hook(lambda *_: calls.append(1))
-            )
             hooks.enter_context(
                 layer.register_message_forward_hook(
                     lambda _, __, message: edge_floats.append(message.shape[1:].numel())
                 )
             )
         output = runner(runner.inputs(trial, piece))
-    if not calls:
+    if not calls or (not any(calls) and trial.edge_count > len(trial.loops)):
         raise unreached("ignores its edges")
     if not agree(output, runner(runner.inputs(trial, piece))):
         raise InputError(
@@ -97,6 +95,21 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     _check_masks(runner, trial, output)
     depth, local = _spread(runner, trial, pooled, len(calls))
     return Survey(depth, sum(layers), local, sum(node_floats), sum(edge_floats))
+
+
+@contextmanager
+def _propagations(runner: Runner) -> Iterator[list[int]]:
+    """For each call of `propagate`, how many messages pass between different nodes."""
+    calls: list[int] = []
+
+    def note(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
+        source, receiver = edges_of(arguments[0])[0]
+        calls.append(int((source != receiver).sum()))
+
+    with ExitStack() as hooks:
+        for layer in runner.layers:
+            hooks.enter_context(layer.register_propagate_forward_pre_hook(note))
+        yield calls
 
 
 def agree(a: Tensor, b: Tensor) -> bool:
@@ -117,21 +130,16 @@ def _check_masks(runner: Runner, trial: Graph, output: Tensor) -> None:
         raise unreached("has a layer whose sparse product differs from its messages")
 
     # A stored copy of the edges looks like the given ones until those are taken away.
-    def forbid(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
-        source, receiver = edges_of(arguments[0])[0]
-        if int((source != receiver).sum()) > 2:
-            raise unreached("builds its own edges")
-
-    few = piece._replace(
+    one = piece._replace(
         columns=piece.columns[:1], source=piece.source[:1], receiver=piece.receiver[:1]
     )
-    with ExitStack() as hooks:
-        for layer in runner.layers:
-            hooks.enter_context(layer.register_propagate_forward_pre_hook(forbid))
+    with _propagations(runner) as calls:
         try:
-            runner(runner.inputs(trial, few))
+            runner(runner.inputs(trial, one))
         except (RuntimeError, IndexError) as error:
             raise unreached(f"holds something of its own for each edge ({error})") from error
+    if max(calls, default=0) > 2:
+        raise unreached("builds its own edges")
 
 
 def _spread(runner: Runner, trial: Graph, pooled: bool, calls: int) -> tuple[int, bool]:

@@ -72,9 +72,15 @@ class Messages:
         adjacency, share, _ = self._routes
         return propagate(adjacency, values[:, None], share)[:, 0]
 
-    def scales(self, scale: Tensor) -> Tensor:
-        """[e, V] to [messages, V]. An added loop is not scaled."""
-        return self._route(scale) + self._routes[2][:, None] if self.loops else scale
+    def scales(self, scale: Tensor, keep: Tensor | None) -> Tensor:
+        """[e, V] to [messages, V]. A loop is not scaled where the user's are absent or deleted."""
+        if not self.loops:
+            return scale
+        if keep is None or not len(self.field.graph.loops):
+            return self._route(scale) + self._routes[2][:, None]
+        keep = keep[: len(scale)].maximum(self._proper[:, None])
+        total = self._route(keep)
+        return (self._route(scale * keep) + (total == 0)) / total.where(total > 0, 1)
 
     def kept(self, keep: Tensor) -> Tensor:
         """[e, V] to [messages, V]. The layer adds a deleted loop again."""

@@ -54,17 +54,19 @@ class CAM(Explainer):
 
 @dataclass(frozen=True, kw_only=True)
 class GradCAM(Explainer):
-    """- `pooled`: ⟨∂y/∂h_v, h_pool⟩ (Nauen 2021).
+    """Gradients of the explained number y in the node states:
+
+    - `pooled`: ⟨∂y/∂h_v, h_pool⟩ (Nauen 2021). It is constant under sum or mean pooling.
     - `last`: ⟨h_v, ∂y/∂h_v⟩ at the states that are pooled (Sanchez-Lengeling et al. 2020).
     - `all`: the mean of that over the layers. On a node task these are all but the last, whose
       output matters only at the target.
     """
 
-    form: Literal["pooled", "last", "all"] = "pooled"
+    form: Literal["pooled", "last", "all"] = "all"
 
     def check(self, binding: Binding) -> None:
         if self.form != "all":
-            _need_pooling("gradcam", binding, "; on a node task use gradcam:form=all")
+            _need_pooling(f"gradcam:form={self.form}", binding, "; on a node task use form=all")
         elif not binding.pooled and not binding.has_states:
             raise Unsupported("gradcam needs at least two layers on a node task")
 

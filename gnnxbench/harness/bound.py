@@ -92,9 +92,10 @@ class Bound:
         self, explainer: str | Explainer | Callable[..., Any], targets: Any = None, *, seed: int = 0
     ) -> Explanations:
         """Explain `targets`: node ids, positions in the dataset, a mask of those, or all."""
-        if callable(explainer) and not isinstance(explainer, Options | type):
-            explainer = Function(function=explainer, model=self._model, data=self._data)
-        method = EXPLAINERS.create(explainer)
+        spec: Any = explainer
+        if callable(spec) and not isinstance(spec, Options | type):
+            spec = Function(function=spec, model=self._model, data=self._data)
+        method = EXPLAINERS.create(spec)
         if not isinstance(method, Explainer):
             raise InputError(f"{method!r} is no explainer")
         ids, seed = self.binding.targets(targets), Settings(seed=seed).seed

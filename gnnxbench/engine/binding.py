@@ -33,10 +33,6 @@ from gnnxbench.engine.truth import Truth
 _DENSE_COPIES = 12
 
 
-class _SizeMatters(NotLowered):
-    """The model gives other outputs on a part of a graph, or on a union of graphs."""
-
-
 class Binding:
     def __init__(
         self, model: nn.Module, data: Any, head: Head, memory: int, fuse: bool = True
@@ -72,8 +68,6 @@ class Binding:
             except NotLowered as cause:
                 self.engine_reason = f"not fused: {cause}"
                 self.survey = survey(runner, trial, self.pooled)
-                if isinstance(cause, _SizeMatters):
-                    self.survey = self.survey._replace(local=False)
                 self.depth, self.has_states = self.survey.depth, self.survey.layers > 1
         if not self.depth:
             raise unreached("ignores its edges")
@@ -104,7 +98,7 @@ class Binding:
                 with explaining_failure(self.graph):
                     same = self._same(program, self.graph.member(position), edited=False)
                 if not same:
-                    raise _SizeMatters("the model depends on the size of its graph")
+                    raise NotLowered("the model depends on the size of its graph")
         return program
 
     def _compare(self, program: Program, graph: Graph, edited: bool) -> None:
@@ -168,10 +162,10 @@ class Binding:
         targets = probe.field.targets
         with explaining_failure(self.graph):
             outputs = probe.clean.outputs[0]
-            if self.pooled:
-                return agree(
-                    outputs[0], self._forward(self.graph.member(int(targets[0]))).flatten()
-                )
+            if self.pooled:  # the smallest graph is the one most unlike the batch
+                smallest = probe.field.sizes("nodes").argmin()
+                alone = self._forward(self.graph.member(int(targets[smallest])))
+                return agree(outputs[smallest], alone.flatten())
             return agree(outputs, self._whole[targets])
 
     def _probes(

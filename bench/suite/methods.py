@@ -2,7 +2,8 @@
 
 import torch
 from asv_runner.benchmarks.mark import SkipNotImplemented
-from torch_geometric.nn import GCN, GIN, Sequential, global_add_pool
+from torch import Tensor, nn
+from torch_geometric.nn import GCN, GIN, global_add_pool
 
 import gnnxbench
 from gnnxbench.datasets import DATASETS
@@ -12,6 +13,15 @@ from gnnxbench.metrics import METRICS
 
 TASKS = ["nodes", "graphs"]
 TARGETS = 50
+
+
+class _PooledGIN(nn.Module):
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        self.body, self.head = GIN(features, 32, 2), nn.Linear(32, classes)
+
+    def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Tensor:
+        return self.head(global_add_pool(self.body(x, edge_index), batch))
 
 
 class _Task:
@@ -27,12 +37,7 @@ class _Task:
         else:
             for graph in dataset.data:  # Noise fidelity is undefined on constant features.
                 graph.x = torch.randn_like(graph.x)
-            layers = [
-                (GIN(dataset.data[0].num_features, 32, 2), "x, edge_index -> x"),
-                (global_add_pool, "x, batch -> x"),
-                torch.nn.Linear(32, dataset.classes),
-            ]
-            model = Sequential("x, edge_index, batch", layers)
+            model = _PooledGIN(dataset.data[0].num_features, dataset.classes)
         self.bound = gnnxbench.bind(model.eval(), dataset.data)
         self.targets = dataset.candidates[:TARGETS].tolist()
 

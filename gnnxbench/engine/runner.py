@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.explain.algorithm.utils import clear_masks
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import MessagePassing, Sequential
 
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine.graph import Graph, Piece, offsets
@@ -43,6 +43,17 @@ def private_copy(model: nn.Module) -> nn.Module:
     return private
 
 
+def _parameters(model: nn.Module) -> dict[str, bool]:
+    """The names of the arguments of `forward`, and whether each is required."""
+    if isinstance(model, Sequential):  # its `forward` may show only *args
+        return dict.fromkeys(model.signature.param_dict, True)
+    return {
+        each.name: each.default is each.empty
+        for each in inspect.signature(model.forward).parameters.values()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
+
+
 class Runner:
     def __init__(self, model: nn.Module) -> None:
         if not isinstance(model, nn.Module):
@@ -57,13 +68,9 @@ class Runner:
         first = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
         self.device, self.dtype = first.device, first.dtype
 
-        self.parameters = [
-            each
-            for each in inspect.signature(self.module.forward).parameters.values()
-            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        ]
-        self.required = [each.name for each in self.parameters if each.default is each.empty]
-        names = {each.name for each in self.parameters}
+        self.parameters = _parameters(self.module)
+        self.required = [name for name, required in self.parameters.items() if required]
+        names = set(self.parameters)
         self.takes_data = len(self.required) == 1 and not names & {"x", "edge_index", *_ALIASES}
         if "edge_label_index" in self.required:
             raise Unsupported("the model takes edge_label_index: link prediction is not supported")
@@ -119,17 +126,17 @@ class Runner:
             return [named["x"], named["edge_index"]], {}
         kwargs = {}
         for position, parameter in enumerate(self.parameters):
-            name = _ALIASES.get(parameter.name, parameter.name)
+            name = _ALIASES.get(parameter, parameter)
             if name in named:
-                kwargs[parameter.name] = named[name]
-            elif parameter.name in self.required:
+                kwargs[parameter] = named[name]
+            elif parameter in self.required:
                 if position > 1:
                     known = ", ".join(sorted(_SUPPLIED))
                     raise InputError(
                         f"the model's forward needs {name!r}, which is neither an attribute of "
                         f"the data nor one of {known}"
                     )
-                kwargs[parameter.name] = named[("x", "edge_index")[position]]
+                kwargs[parameter] = named[("x", "edge_index")[position]]
         return [], kwargs
 
     @contextmanager

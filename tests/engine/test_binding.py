@@ -206,6 +206,16 @@ def test_graph_models_see_each_graph_alone(name):
     )
 
 
+def test_a_sequential_that_pools_is_fused():
+    layers = [(gnn.GCNConv(4, 3), "x, edge_index -> x"), (gnn.global_add_pool, "x, batch -> x")]
+    model, data = gnn.Sequential("x, edge_index, batch", layers), zoo.fork()
+    found = gnnxbench.explain(model, [data], "grad_input:reduce=sum")
+    assert found.engine == "fused"
+    torch.testing.assert_close(
+        found[0].node_scores.sum(), model(data.x, data.edge_index, None).max()
+    )
+
+
 def test_a_pooling_model_on_one_graph_has_one_target():
     model, data = zoo.net(pool="sum"), zoo.fork()
     zoo.assert_same(gnnxbench.explain(model, data, "cam"), gnnxbench.explain(model, [data], "cam"))

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -70,10 +69,16 @@ class Files:
         Readers get bytes and no paths, so that what they parse is what was hashed.
         """
         found: dict[str, bytes] = {}
-        for remote in remotes:
-            local = {name: self._local(remote, name) for name in remote.hashes}
-            present = {name: content for name, content in local.items() if content is not None}
-            found |= present if len(present) == len(local) else self._download(remote, any_size)
+        try:
+            for remote in remotes:
+                here = {n: c for n in remote.hashes if (c := self._local(remote, n)) is not None}
+                whole = len(here) == len(remote.hashes)
+                found |= here if whole else self._download(remote, any_size)
+        except OSError as error:
+            raise InputError(
+                f"{error}. The data directory must be readable, and the cache "
+                "(GNNXBENCH_CACHE) a writable folder"
+            ) from None
         return found
 
     def _local(self, remote: Remote, name: str) -> bytes | None:
@@ -97,29 +102,24 @@ class Files:
         if self._no_network:
             raise _missing(remote, self._no_network)
         folder = self.cache / "raw" / remote.folder
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            # On the cache's own file system, so that each file appears whole or not at all.
-            with TemporaryDirectory(dir=folder) as scratch:
-                found = self._fetch(remote, Path(scratch, "download"))
-                for name, content in found.items():
-                    Path(scratch, name).write_bytes(content)
-                    Path(scratch, name).replace(folder / name)
-        except OSError as error:
-            raise InputError(
-                f"cannot write to the cache ({error}); point GNNXBENCH_CACHE at a writable folder"
-            ) from None
+        folder.mkdir(parents=True, exist_ok=True)
+        # On the cache's own file system, so that each file appears whole or not at all.
+        with TemporaryDirectory(dir=folder) as scratch:
+            found = self._fetch(remote, Path(scratch, "download"))
+            for name, content in found.items():
+                Path(scratch, name).write_bytes(content)
+                Path(scratch, name).replace(folder / name)
         return found
 
     def _fetch(self, remote: Remote, path: Path) -> dict[str, bytes]:
         try:
             pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=1 << 16)(remote.url, path, None)
-            found = _unpack(path, remote)
         except (requests.ConnectionError, requests.Timeout):
             self._no_network = f"there is no network ({remote.url} did not answer)"
             raise _missing(remote, self._no_network) from None
-        except (requests.RequestException, zipfile.BadZipFile, zlib.error) as error:
+        except requests.RequestException as error:
             raise _missing(remote, f"the download failed ({error})") from None
+        found = _unpack(path, remote)
         for name in remote.hashes:
             if name not in found:
                 raise _missing(remote, f"the downloaded archive has no {name}")
@@ -135,9 +135,12 @@ def _matches(content: bytes, remote: Remote, name: str) -> bool:
 def _unpack(path: Path, remote: Remote) -> dict[str, bytes]:
     if not remote.url.endswith(".zip"):
         return dict.fromkeys(remote.hashes, path.read_bytes())
-    with zipfile.ZipFile(path) as archive:
-        members = {PurePosixPath(member).name: member for member in archive.namelist()}
-        return {name: archive.read(members[name]) for name in remote.hashes if name in members}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {PurePosixPath(member).name: member for member in archive.namelist()}
+            return {name: archive.read(members[name]) for name in remote.hashes if name in members}
+    except Exception as error:  # One wrong byte can raise any of half a dozen unrelated types.
+        raise _missing(remote, f"the downloaded archive is damaged ({error})") from None
 
 
 def _missing(remote: Remote, cause: str) -> Missing:

@@ -32,5 +32,5 @@ class Karate(Source):
             candidates=nodes,
             targets=len(nodes),
             model="gcn",
-            model_options=every_model({"widths": "16-16"}),
+            model_options=every_model({"widths": "16-16", "dropout": 0.5, "weight_decay": 5e-4}),
         )

@@ -11,7 +11,7 @@ from torch_geometric.utils import coalesce, cumsum, index_to_mask, one_hot
 
 from gnnxbench.datasets.base import Dataset, Source, split
 from gnnxbench.datasets.files import Files, Remote
-from gnnxbench.datasets.settings import every_model, noise
+from gnnxbench.datasets.settings import every_model
 
 _TU = "https://www.chrsmrrs.com/graphkerneldatasets"
 _PGEXPLAINER = "https://github.com/flyingdoog/PGExplainer/raw/master/dataset"
@@ -89,7 +89,6 @@ class Mutag(Source):
                 # Atom types alone leave these near the majority class: they must see the rings.
                 **{name: {"features": "degree"} for name in ("gat", "sage", "sgc")},
             ),
-            metric_options=noise(samples=50, steps=32),
         )
 
 

@@ -203,5 +203,6 @@ class BA2Motifs(Generated):
             candidates=torch.arange(self.graphs),
             targets=100,
             model="gcn",
-            model_options=_models(epochs=100, concat=False, pool="sum"),
+            # Now and then a start stays at chance. One that succeeds ends the training.
+            model_options=_models(epochs=100, concat=False, pool="sum", starts=5),
         )

@@ -123,7 +123,7 @@ def flip(body, position):
         ("/toy.zip", zipped({"a": A, "b": A}), "b has the wrong SHA-256"),
         ("/toy.zip", zipped({"a": A}), "has no b"),
         ("/toy.zip", b"<html>Sign in</html>", "not a zip"),
-        ("/toy.zip", flip(zipped({"a": A, "b": B}), 33), "download failed"),
+        ("/toy.zip", flip(zipped({"a": A, "b": B}), 33), "archive is damaged"),
     ],
     ids=["flipped", "gone", "other member", "absent member", "not a zip", "flipped zip"],
 )

@@ -15,6 +15,10 @@ _PASS_BYTES = {"cpu": 6 * 2**20, "cuda": 2**30}
 _FIELD_BYTES, _VARIANT_BYTES = 400, 96
 _COPIES = 3  # of an activation: itself, its gradient and a temporary
 
+# glibc maps fresh pages for each block larger than any that was freed before, up to 32 MiB. After
+# this block, which is never touched, it reuses the blocks of one pass for the next.
+torch.empty(31 * 2**20, dtype=torch.uint8)
+
 
 class Sizes(NamedTuple):
     """Upper bounds for each target, [hops + 1, B]; the last row serves any further reach."""

@@ -14,6 +14,8 @@ from gnnxbench.engine.field import Field, Over
 _STEP = 0x9E3779B97F4A7C15 - 2**64
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64))
 
+FIRST = slice(0, 1)
+
 
 def stream_key(seed: int, stream: str) -> int:
     return int.from_bytes(blake2b(f"{seed}/{stream}".encode(), digest_size=8).digest()) >> 1
@@ -38,14 +40,15 @@ class Draws:
             ends = self.keys.index_select(0, field.receiver) + nodes.index_select(0, field.source)
             self.keys = _mix(_mix(ends) + field.repeat)
 
-    def integers(self, draws: Tensor, bits: int) -> Tensor:
-        """[len(draws), elements] integers below 2 ** bits."""
-        z = _mix(self.keys + (draws[:, None] + 1) * _STEP)
+    def integers(self, draws: slice, bits: int) -> Tensor:
+        """[draws, elements] integers below 2 ** bits."""
+        number = torch.arange(draws.start + 1, draws.stop + 1, device=self.keys.device)
+        z = _mix(self.keys + number[:, None] * _STEP)
         return z.bitwise_right_shift_(64 - bits).bitwise_and_(2**bits - 1)
 
-    def uniform(self, draws: Tensor) -> Tensor:
-        """[len(draws), elements] in float32, strictly between 0 and 1."""
+    def uniform(self, draws: slice = FIRST) -> Tensor:
+        """[draws, elements] in float32, strictly between 0 and 1."""
         return self.integers(draws, 23).float().add_(0.5).mul_(2.0**-23)
 
-    def normal(self, draws: Tensor) -> Tensor:
+    def normal(self, draws: slice = FIRST) -> Tensor:
         return torch.special.ndtri(self.uniform(draws))

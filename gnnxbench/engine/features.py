@@ -97,12 +97,22 @@ class FeatureGradient:
                 return total.scatter_add_(0, where.receiver, terms)
             squares = total.double().scatter_add_(0, where.receiver, terms.double().square())
             return squares.sqrt().to(terms.dtype)
+        if (
+            not times_input
+            and self.weight is not None
+            and 2 * len(self.weight) < self.weight.size(1)
+        ):
+            if reduce == "sum":
+                return self.projected @ self.weight.sum(1)
+            gram = linear(self.weight, self.weight)  # ‖gW‖² = g(WWᵀ)gᵀ
+            blocks = self.projected.split(_DENSE_BLOCK // len(gram))
+            return torch.cat([linear(g, gram).mul_(g).sum(1) for g in blocks]).clamp_min(0).sqrt()
         step = max(1, _DENSE_BLOCK // self.features.x.size(1))
-        blocks = []
+        scores = []
         for start in range(0, len(self.nodes), step):
             rows = slice(start, start + step)
             block = self.dense(rows)
             if times_input:
                 block = block * self.features.x.index_select(0, self.nodes[rows])
-            blocks.append(block.sum(1) if reduce == "sum" else block.norm(dim=1))
-        return torch.cat(blocks)
+            scores.append(block.sum(1) if reduce == "sum" else block.norm(dim=1))
+        return torch.cat(scores)

@@ -1,5 +1,6 @@
 """The fused probe: a traced program, run on the rows of a field that each step needs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from gnnxbench.engine.features import FeatureGradient
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.probe import Probe, Watched, gradients
 from gnnxbench.engine.program import Program
+from gnnxbench.engine.recent import Recent
 from gnnxbench.engine.weights import Coefficients, Messages, collect
 
 # Their results are new tensors that autograd does not keep.
@@ -41,12 +43,11 @@ class FusedProbe(Probe):
                 stem = _Pass(self, edit, overwrite=False)
                 given = {op: stem.value(op).detach().requires_grad_() for op in program.frontier}
             outputs = _Pass(self, edit, given).value(program.output).transpose(0, 1)
-            grads = gradients(self._result(outputs).value, list(given.values()))
-            for total, grad in zip(totals, grads, strict=True):
+            found = gradients(self._result(outputs).value, list(given.values()))
+            for total, grad in zip(totals, found, strict=True):
                 total += grad if grad.size(1) == 1 else grad.sum(1, keepdim=True)
-        stem, leaves = self._from_leaves()
-        ends = [stem.value(op) for op in program.frontier]
-        parts = [self._to_rows(grad) for grad in torch.autograd.grad(ends, leaves, totals)]
+        grads = self._back_through_stem(dict(zip(program.frontier, totals, strict=True)))
+        parts = [self._to_rows(grads[op]) for op in program.projections]
         weights = [op.weight for op in program.projections]
         if len(parts) == 1:
             return FeatureGradient(self.features, self.field.nodes, parts[0], weights[0])
@@ -54,9 +55,35 @@ class FusedProbe(Probe):
         weight = torch.cat([x.new_ones(x.size(1)).diag() if w is None else w for w in weights])
         return FeatureGradient(self.features, self.field.nodes, torch.cat(parts, 1), weight)
 
+    def _back_through_stem(self, grads: dict[Op, Tensor]) -> dict[Op, Tensor]:
+        """The stem's transpose. Autograd would first lay out the outermost rows, which are most."""
+        for op in reversed(self.program.ops):
+            if op not in grads or isinstance(op, ops.Project):
+                continue
+            grad = grads.pop(op)
+            if isinstance(op, ops.Linear):
+                grad = linear(grad, op.weight.T)
+            elif isinstance(op, ops.Times):
+                grad = grad * op.factor
+            elif isinstance(op, ops.Reduce):
+                coefficients = self.coefficients[op.inputs[1]]
+                adjacency = coefficients.messages.adjacency(self.program.reach[op])
+                source, order = adjacency.source.sort(stable=True)
+                sizes = adjacency.receivers, adjacency.senders
+                weight = self.base.lookup(op.inputs[1])
+                backward = Adjacency(adjacency.receiver[order], source, *sizes)
+                grad = propagate(backward, grad, None if weight is None else weight[order])
+            for each in op.inputs[: 2 if isinstance(op, ops.Add) else 1]:
+                whole = _padded(grad, self.field.rows(self.program.reach[each]))
+                grads[each] = grads[each] + whole if each in grads else whole
+        return grads
+
     def _watch(self) -> Watched:
-        run, _ = self._from_leaves()
         program = self.program
+        leaves: dict[Op, Tensor] = {
+            op: self.projected(op).requires_grad_() for op in program.projections
+        }
+        run = _Pass(self, Edit(), leaves, overwrite=False)
         states: dict[Tensor, list[Tensor]] = {run.value(op): [] for op in program.states}
         for op in program.ops:
             if isinstance(op, ops.Pool):
@@ -64,16 +91,8 @@ class FusedProbe(Probe):
         outputs, logits = (run.value(op).transpose(0, 1) for op in (program.output, program.logits))
         return Watched(outputs, logits, states, self._to_rows)
 
-    def _from_leaves(self) -> tuple["_Pass", list[Tensor]]:
-        """An unedited pass that is differentiable in the projected features."""
-        given: dict[Op, Tensor] = {
-            op: self.projected(op).requires_grad_() for op in self.program.projections
-        }
-        return _Pass(self, Edit(), given, overwrite=False), list(given.values())
-
     def _to_rows(self, values: Tensor) -> Tensor:
-        missing = len(self.field.nodes) - len(values)
-        return F.pad(values[:, 0], (0, 0, 0, missing)) if missing else values[:, 0]
+        return _padded(values, len(self.field.nodes))[:, 0]
 
     @cached_property
     def base(self) -> "_Pass":
@@ -117,6 +136,14 @@ class FusedProbe(Probe):
         }
 
     @cached_property
+    def recent(self) -> dict[Op, Recent]:
+        readers = defaultdict(list)
+        for op, reach in self.program.reach.items():
+            if isinstance(op, ops.Linear):
+                readers[op.inputs[0], self.field.rows(reach)].append(op)
+        return {op: recent for recent in map(Recent, readers.values()) for op in recent.layers}
+
+    @cached_property
     def members(self) -> Adjacency:
         """From each node to its graph."""
         owner = self.field.node_owner
@@ -149,15 +176,15 @@ class _Pass:
         self._scales: dict[bool, Tensor] = {}
 
     def value(self, op: Op, rows: int | None = None) -> Tensor:
-        value = self._lookup(op)
+        value = self.lookup(op)
         assert value is not None
         return value if rows is None or rows == len(value) else value[:rows]
 
-    def _lookup(self, op: Op) -> Tensor | None:
+    def lookup(self, op: Op) -> Tensor | None:
         if op not in self.values:
             base = self.probe.base
             unchanged = self is not base and self.edited.isdisjoint(op.senses)
-            self.values[op] = base._lookup(op) if unchanged else self._compute(op)
+            self.values[op] = base.lookup(op) if unchanged else self._compute(op)
         return self.values[op]
 
     def _spare(self, op: Op) -> bool:
@@ -184,7 +211,7 @@ class _Pass:
         x = inputs[0]
         match op:
             case ops.Linear():
-                return linear(x, op.weight, op.bias)
+                return self._linear(op, x)
             case ops.Shift():
                 return x.add_(op.bias) if self._spare(op.inputs[0]) else x + op.bias
             case ops.Times():
@@ -203,6 +230,15 @@ class _Pass:
                 flat = (each.expand(-1, variants, -1).flatten(0, 1) for each in inputs)
                 return op.function(*flat).reshape(len(x), variants, op.width)
         raise AssertionError(op)
+
+    def _linear(self, op: ops.Linear, x: Tensor) -> Tensor:
+        recent = self.probe.recent[op]
+        # On a GPU, counting the changed rows would stall the device.
+        swapping = isinstance(self.features, Swapped) and x.is_cpu and not x.requires_grad
+        if not (swapping and recent.useful):
+            return linear(x, op.weight, op.bias)
+        self.values.update(zip(recent.layers, recent(x), strict=True))
+        return self.value(op)
 
     @cached_property
     def _choice(self) -> Tensor:
@@ -253,7 +289,7 @@ class _Pass:
         messages = probe.messages[loops]
         adjacency = messages.adjacency(reach)
         count = adjacency.edges
-        weight = self._lookup(weights)
+        weight = self.lookup(weights)
         if weight is not None and len(weight) > count:
             weight = weight[:count]
         if self.scale is not None:
@@ -294,6 +330,10 @@ class _Pass:
             return total
         count = members.ptr.diff()[:, None] if keep is None else collect(members, keep)
         return total / count.clamp_min(1)[:, :, None]
+
+
+def _padded(values: Tensor, rows: int) -> Tensor:
+    return values if len(values) == rows else F.pad(values, (0, 0, 0, 0, 0, rows - len(values)))
 
 
 def _propagate(adjacency: Adjacency, x: Tensor, weight: Tensor | None, heads: int) -> Tensor:

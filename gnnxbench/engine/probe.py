@@ -76,32 +76,42 @@ class Probe(ABC):
         edit.check(self.field)
         return self._result(self._outputs(edit).expand(edit.variants, -1, -1))
 
-    def _chunks(self, count: int) -> tuple[Tensor, ...]:
+    def _chunks(self, count: int) -> list[slice]:
         # Chunks of equal size share their index structures.
         parts = -(-count // self.chunk)
-        return torch.arange(count, device=self.field.nodes.device).split(-(-count // parts))
+        size = -(-count // parts)
+        return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+    def numbers(self, variants: slice) -> Tensor:
+        return torch.arange(variants.start, variants.stop, device=self.field.nodes.device)
 
     @torch.no_grad()
     def sweep(
         self,
         count: int,
-        make: Callable[[Tensor], Edit],
+        make: Callable[[slice], Edit],
         read: Callable[[Result], Tensor] = lambda result: result.probability,
     ) -> Tensor:
-        """[count, B] readings, in chunks. `make` gets the numbers of the variants to build."""
-        return torch.cat([read(self(make(variants))) for variants in self._chunks(count)])
+        """[count, B] readings, in chunks. `make` gets the range of variants to build."""
+        # Small results that stay alive between large temporaries would fragment the heap.
+        first = read(self.clean)
+        readings = first.new_empty(count, *first.shape[1:])
+        for variants in self._chunks(count):
+            readings[variants] = read(self(make(variants)))
+        return readings
 
-    def feature_grad(self, count: int, make: Callable[[Tensor], FeatureEdit]) -> FeatureGradient:
+    def feature_grad(self, count: int, make: Callable[[slice], FeatureEdit]) -> FeatureGradient:
         """The gradient of each target's value in the edited features, summed over variants."""
         return self._feature_grad(make(variants) for variants in self._chunks(count))
 
-    def scale_grad(self, count: int, make: Callable[[Tensor], Tensor]) -> Tensor:
+    def scale_grad(self, count: int, make: Callable[[slice], Tensor]) -> Tensor:
         """[e]: the gradient of each target's value in the edge scales, summed over variants."""
         x, edges = self.features.x, len(self.field.edges)
         total = x.new_zeros(edges)
         for variants in self._chunks(count):
             # Variants lie side by side in memory, as the kernels read them.
-            scale = x.new_empty(edges, len(variants)).T.copy_(make(variants)).requires_grad_()
+            scale = x.new_empty(edges, variants.stop - variants.start).T
+            scale = scale.copy_(make(variants)).requires_grad_()
             total += gradients(self(Edit(scale=scale)).value, [scale])[0].sum(0)
         return total
 

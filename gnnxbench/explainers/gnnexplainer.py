@@ -91,7 +91,7 @@ class GNNExplainer(Explainer):
 
     def _edge_start(self, probe: Probe, field: Field) -> tuple[Tensor | None, _Mask]:
         """With `symmetric`, the edges of a pair share one logit; the pair of each is returned."""
-        normal = probe.draws("gnnexplainer", "edges").normal(field.nodes.new_zeros(1))
+        normal = probe.draws("gnnexplainer", "edges").normal()
         dtype, owner = probe.features.x.dtype, field.edge_owner
         logits = (normal[0] * (2 / field.sizes("nodes")).sqrt()[owner]).to(dtype)[:, None]
         if not self.symmetric:
@@ -101,6 +101,6 @@ class GNNExplainer(Explainer):
 
     def _node_start(self, probe: Probe, field: Field) -> _Mask:
         x = probe.features.x
-        columns = torch.arange(x.size(1) if self.dense else 1, device=x.device)
+        columns = slice(0, x.size(1) if self.dense else 1)
         logits = 0.1 * probe.draws("gnnexplainer", "nodes").normal(columns)
         return _Mask(logits.T.to(x.dtype).contiguous(), field.node_owner)

@@ -31,11 +31,11 @@ class Gradients(Explainer):
     def points(self) -> int:
         return 1
 
-    def factors(self, probe: Probe, points: Tensor) -> Tensor:
+    def factors(self, probe: Probe, points: slice) -> Tensor:
         """[V, 1] or [V, e]: what multiplies the input at each of these points."""
-        return probe.features.x.new_ones(len(points), 1)
+        return probe.features.x.new_ones(1, 1)
 
-    def features(self, probe: Probe, points: Tensor) -> FeatureEdit:
+    def features(self, probe: Probe, points: slice) -> FeatureEdit:
         return Scaled(self.factors(probe, points))
 
     def __call__(self, probe: Probe) -> Scores:
@@ -63,8 +63,8 @@ class IntegratedGradients(GradInput):
     def points(self) -> int:
         return self.steps
 
-    def factors(self, probe: Probe, points: Tensor) -> Tensor:
-        return (points[:, None].to(probe.features.x.dtype) + 0.5) / self.steps
+    def factors(self, probe: Probe, points: slice) -> Tensor:
+        return (probe.numbers(points)[:, None].to(probe.features.x.dtype) + 0.5) / self.steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +79,9 @@ class SmoothGrad(GradInput):
     def points(self) -> int:
         return self.samples
 
-    def factors(self, probe: Probe, points: Tensor) -> Tensor:
+    def factors(self, probe: Probe, points: slice) -> Tensor:
         return torch.add(1, probe.draws("smoothgrad", "edges").normal(points), alpha=self.noise)
 
-    def features(self, probe: Probe, points: Tensor) -> FeatureEdit:
+    def features(self, probe: Probe, points: slice) -> FeatureEdit:
         pool = probe.features.pool(probe.seed, self.noise * probe.features.largest)
         return Shifted(pool, probe.draws("smoothgrad", "nodes").integers(points, POOL_BITS))

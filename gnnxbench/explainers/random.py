@@ -11,8 +11,7 @@ class Random(Explainer):
     """Independent uniform scores for nodes and edges. A mean over edges would favour leaves."""
 
     def __call__(self, probe: Probe) -> Scores:
-        first = probe.field.nodes.new_zeros(1)
         return Scores(
-            nodes=probe.draws("random", "nodes").uniform(first)[0],
-            edges=probe.draws("random", "edges").uniform(first)[0],
+            nodes=probe.draws("random", "nodes").uniform()[0],
+            edges=probe.draws("random", "edges").uniform()[0],
         )

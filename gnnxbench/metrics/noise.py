@@ -1,6 +1,7 @@
 """Fidelity under noise: keep the best nodes, and draw all other features from their columns."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from pydantic import PositiveInt
@@ -31,10 +32,15 @@ class _NoiseFidelity(Metric):
         steps = len(kept)
         pool, draws = probe.features.pool(probe.seed), probe.draws("fidelity", "nodes")
 
-        def make(variants: Tensor) -> Edit:
-            return Edit(
-                Swapped(pool, draws.integers(variants // steps, POOL_BITS), kept[variants % steps])
-            )
+        @lru_cache(1)
+        def noise(first: int, last: int) -> Tensor:
+            return draws.integers(slice(first, last + 1), POOL_BITS)
+
+        def make(variants: slice) -> Edit:
+            first, numbers = variants.start // steps, probe.numbers(variants)
+            rows = noise(first, (variants.stop - 1) // steps)
+            rows = rows if len(rows) == 1 else rows.index_select(0, numbers // steps - first)
+            return Edit(Swapped(pool, rows, kept.index_select(0, numbers % steps)))
 
         agrees = probe.sweep(self.samples * steps, make, lambda result: result.agrees)
         return agrees.view(self.samples, steps, -1).sum(0).double() / self.samples

@@ -11,6 +11,7 @@ from torch_geometric.explain.algorithm.utils import set_masks
 import gnnxbench
 from gnnxbench.engine import Edit, Scaled, Shifted, Swapped
 from gnnxbench.engine.noise import POOL_ROWS
+from gnnxbench.engine.recent import Recent
 from tests import zoo
 
 VARIANTS = 3
@@ -164,6 +165,23 @@ def test_compact_feature_edits_equal_the_tensors_they_stand_for(layer, width, de
         torch.testing.assert_close(ours.per_node("l2", True), product.norm(dim=1))
         torch.testing.assert_close(ours.per_node("sum", True), product.sum(1))
         torch.testing.assert_close(ours.per_node("l2", False), theirs.dense().norm(dim=1))
+
+
+@pytest.mark.parametrize("chunk", [1, 3, 40])
+@pytest.mark.parametrize("layer", ["graph", "sage"])
+def test_nested_swaps_multiply_only_changed_rows(layer, chunk, monkeypatch):
+    model = zoo.net([layer] * 2, [4, 160, 140], pool="mean")
+    graphs = [zoo.random_graph(40, 25, seed=seed) for seed in range(2)]
+    fused, module = probes(model, graphs, torch.arange(2))
+    fused.chunk, pool, updates, update = chunk, fused.features.pool(0), [], Recent._update
+    monkeypatch.setattr(Recent, "_update", lambda *args: updates.append(1) or update(*args))
+
+    def make(variants):
+        number, row = fused.numbers(variants)[:, None], torch.arange(80)
+        return Edit(Swapped(pool, row + 80 * (number // 20), row % 40 < number % 20))
+
+    torch.testing.assert_close(*(p.sweep(40, make, lambda r: r.outputs) for p in (fused, module)))
+    assert len(updates) >= 0.9 * (40 // chunk)
 
 
 @pytest.mark.parametrize("pool", zoo.POOLS)

@@ -43,12 +43,12 @@ def test_fields_equal_those_of_a_breadth_first_search(nodes, edges, depth, seed)
 def test_draws_are_uniform_and_independent(over):
     field = Field.build(graph_of(zoo.random_graph(40, 150, messy=True)), torch.arange(40), 2)
     first, other_seed, other_stream = (
-        Draws(field, seed, stream, over).uniform(torch.arange(50))
+        Draws(field, seed, stream, over).uniform(slice(0, 50))
         for seed, stream in ((0, "a"), (1, "a"), (0, "b"))
     )
     assert stats.kstest(first.flatten(), "uniform").pvalue > 0.001
     assert (
-        stats.kstest(Draws(field, 0, "a", over).normal(torch.arange(9)).flatten(), "norm").pvalue
+        stats.kstest(Draws(field, 0, "a", over).normal(slice(0, 9)).flatten(), "norm").pvalue
         > 0.001
     )
     for other in (other_seed, other_stream, first.roll(1, 0), first.roll(1, 1)):

@@ -63,7 +63,7 @@ def test_feature_masks_follow_pyg(kind):
         bound.explain(f"gnnexplainer:epochs={n},node_mask={kind}", [2])[0] for n in (0, 40)
     )
     probe = next(bound.binding.probes(torch.tensor([2]), 0))
-    normal = probe.draws("gnnexplainer", "nodes").normal(torch.arange(4 if kind != "object" else 1))
+    normal = probe.draws("gnnexplainer", "nodes").normal(slice(0, 4 if kind != "object" else 1))
     logits = 0.1 * normal.T[probe.field.node_order]
     config = {"mode": "multiclass_classification", "return_type": "raw"}
     theirs = follow(model, data, start, 2, (kind, logits), **config)

@@ -67,7 +67,7 @@ def test_smoothgrad_equals_captum_on_the_same_noise():
     pool = probe.features.pool(3, 0.2 * data.x.abs().max().item())
     saliency = Saliency(lambda x: model(x[0], data.edge_index)[None, 4])
     total = 0
-    for rows in probe.draws("smoothgrad", "nodes").integers(torch.arange(6), POOL_BITS):
+    for rows in probe.draws("smoothgrad", "nodes").integers(slice(0, 6), POOL_BITS):
         x = data.x.index_add(0, probe.field.nodes, pool.rows[rows])
         total += saliency.attribute(x[None].requires_grad_(), target=item.predicted, abs=False)[0]
     close(item.node_scores, (data.x * total / 6).norm(dim=1)[item.nodes])

@@ -1,0 +1,68 @@
+"""Dense layers that multiply only the rows which differ from the variant before."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gnnx_kernels.linear import linear
+from gnnxbench.engine.ops import Linear
+
+# It pays from this many multiply-adds for each float that is compared or copied.
+_WORTH_PRODUCTS = 70
+_WORTH_SHARE = 0.6
+_PATIENCE = 4  # passes in a row without a gain, after which it stops looking
+
+
+class Recent:
+    """The layers that read one value. Nested masks, such as fidelity's, change few rows a step."""
+
+    def __init__(self, layers: list[Linear]) -> None:
+        self.layers = layers
+        self._x: Tensor | None = None
+        self._last: list[Tensor] = []
+        before, after = layers[0].inputs[0].width, sum(op.width for op in layers)
+        self._patience = _PATIENCE if before * after > _WORTH_PRODUCTS * (before + after) else 0
+
+    @property
+    def useful(self) -> bool:
+        return self._patience > 0
+
+    def __call__(self, x: Tensor) -> list[Tensor]:
+        """Each layer applied to x, [rows, V, C]."""
+        rows, variants, _ = x.shape
+        changed = x.new_ones(rows, variants, dtype=torch.bool)
+        changed[:, 1:] = _differ(x[:, 1:], x[:, :-1])
+        if self._x is not None:
+            changed[:, 0] = _differ(x[:, 0], self._x)
+        which = changed.flatten().nonzero().flatten()
+        if len(which) > _WORTH_SHARE * changed.numel():
+            self._patience -= 1
+            outputs = [linear(x, op.weight, op.bias) for op in self.layers]
+            self._last = [each[:, -1].clone() for each in outputs]
+        else:
+            self._patience = _PATIENCE
+            outputs = self._update(x, changed, which)
+        self._x = x[:, -1]
+        return outputs
+
+    def _update(self, x: Tensor, changed: Tensor, which: Tensor) -> list[Tensor]:
+        rows, variants, _ = x.shape
+        # Each new number of rows costs the matrix library a millisecond of set-up.
+        step = 2 ** max(0, len(which).bit_length() - 3)
+        padded = x.flatten(0, 1).index_select(0, F.pad(which, (0, -len(which) % step)))
+        news = [linear(padded, op.weight, op.bias)[: len(which)] for op in self.layers]
+        pairs = zip(
+            self._last or [x.new_empty(rows, op.width) for op in self.layers], news, strict=True
+        )
+        if variants == 1:
+            return [last.index_copy_(0, which, new).clone()[:, None] for last, new in pairs]
+        # Each variant takes the newest version of its row, from the last pass or from this one.
+        place = changed.flatten().cumsum(0).view(rows, variants) + (rows - 1)
+        place = place.where(changed, torch.arange(rows)[:, None]).cummax(1).values
+        outputs = [F.embedding(place, torch.cat(pair)) for pair in pairs]
+        self._last = [each[:, -1].clone() for each in outputs]
+        return outputs
+
+
+def _differ(a: Tensor, b: Tensor) -> Tensor:
+    return (a - b).abs_().sum(-1) != 0  # four times as fast as `(a != b).any(-1)`

@@ -8,10 +8,12 @@ import torch_geometric.nn as pyg
 from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import add_self_loops, remove_self_loops
 
+from gnnx_kernels.propagate import edge_softmax, propagate
 from gnnxbench.core.errors import InputError
-from gnnxbench.models.base import Activation, Architecture
-from gnnxbench.models.blocks import Block
+from gnnxbench.models.base import Activation, Architecture, Weighed
+from gnnxbench.models.blocks import Block, first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,14 +31,14 @@ class GCN(Architecture):
     def conv(self, inputs: int, outputs: int) -> nn.Module:
         return pyg.GCNConv(inputs, outputs, normalize=self.adjacency == "normalized")
 
-    def weigh(self, edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+    def weigh(self, edge_index: Tensor, gates: Tensor | None, num_nodes: int) -> Weighed:
         if self.adjacency == "raw":
-            return super().weigh(edge_index, num_nodes)
-        return gcn_norm(edge_index, num_nodes=num_nodes)
+            return edge_index, gates
+        return gcn_norm(edge_index, gates, num_nodes)
 
     def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
         (block,) = blocks
-        return block.gather(conv.lin(x)) + conv.bias
+        return block.project(x, conv.lin.weight, conv.bias)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,11 @@ class GraphConv(Architecture):
 
     def conv(self, inputs: int, outputs: int) -> nn.Module:
         return pyg.GraphConv(inputs, outputs)
+
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        (block,) = blocks
+        neighbours = block.project(x, conv.lin_rel.weight, conv.lin_rel.bias)
+        return neighbours.addmm_(first(x, block.outputs), conv.lin_root.weight.t())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +72,8 @@ class SGC(Architecture):
     def conv(self, inputs: int, outputs: int) -> nn.Module:
         return pyg.SGConv(inputs, outputs, K=len(self.layer_widths))
 
-    def weigh(self, edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
-        return gcn_norm(edge_index, num_nodes=num_nodes)
+    def weigh(self, edge_index: Tensor, gates: Tensor | None, num_nodes: int) -> Weighed:
+        return gcn_norm(edge_index, gates, num_nodes)
 
     def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
         x = F.linear(x, conv.lin.weight)
@@ -94,6 +101,18 @@ class GAT(Architecture):
 
     def conv(self, inputs: int, outputs: int) -> nn.Module:
         return pyg.GATConv(inputs, outputs // self.heads, heads=self.heads)
+
+    def weigh(self, edge_index: Tensor, gates: Tensor | None, num_nodes: int) -> Weighed:
+        return add_self_loops(*remove_self_loops(edge_index, gates), 1.0, num_nodes)
+
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        (block,) = blocks
+        edges, states = block.adjacency, conv.lin(x).unflatten(1, (self.heads, -1))
+        sent = (states * conv.att_src).sum(2).index_select(0, edges.source)
+        received = (first(states, block.outputs) * conv.att_dst).sum(2)
+        scores = F.leaky_relu(sent + received.index_select(0, edges.receiver), conv.negative_slope)
+        attention = edge_softmax(edges, scores, block.weight)
+        return propagate(edges, states, attention).flatten(1) + conv.bias
 
 
 @dataclass(frozen=True, kw_only=True)

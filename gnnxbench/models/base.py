@@ -1,6 +1,7 @@
 """What an architecture is: the options of a network and of its training."""
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,10 +11,12 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from gnnxbench.core.specs import Options
+from gnnxbench.engine.gates import gated_edges
 from gnnxbench.models.blocks import Block
 from gnnxbench.models.network import GraphClassifier, Network, NodeClassifier
 
 Activation = Literal["relu", "elu", "none"]
+Weighed = tuple[Tensor, Tensor | None]
 
 
 def _widths(value: Any) -> str:
@@ -71,11 +74,14 @@ class Architecture(Options, ABC):
             return GraphClassifier(convs, head, pool=self.pool, **options)
         return NodeClassifier(convs, head, **options)
 
-    def weigh(self, edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
-        """The edges and weights that blocks are cut from. Only the whole graph has true degrees."""
-        return edge_index, torch.ones(edge_index.size(1), device=edge_index.device)
+    def weigh(self, edge_index: Tensor, gates: Tensor | None, num_nodes: int) -> Weighed:
+        """The edges that blocks are cut from, and their weights, which are None if all are 1."""
+        return edge_index, gates
 
     def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
         """The rows of `conv`'s output that are still needed. `blocks` has one for each hop."""
         (block,) = blocks
-        return conv(x, block.edge_index)[: block.outputs]
+        edge_index = torch.stack([block.adjacency.source, block.adjacency.receiver])
+        gates = block.weight
+        with nullcontext() if gates is None else gated_edges([conv], edge_index, gates[:, 0]):
+            return conv(x, edge_index)[: block.outputs]

@@ -1,61 +1,131 @@
 """Labelled items, cut and collated once, so that a training step computes only what it needs."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch_geometric.data import Data
-from torch_geometric.utils import cumsum
+from torch_geometric.utils import cumsum, index_to_mask
 
 from gnnxbench.models.base import Architecture
-from gnnxbench.models.blocks import Block, compress, trim
-from gnnxbench.models.network import GraphClassifier, Network
+from gnnxbench.models.blocks import Block, first, trim
+from gnnxbench.models.network import GraphClassifier, Parts
+from gnnxbench.models.sparse import compress
 
-# Below this share of non-zero features, a sparse first product is the faster one.
-SPARSE = 0.05
+GRAPHS_AT_ONCE = 1024  # where no step is taken; this bounds the memory
+
+
+class Whole(NamedTuple):
+    """Whole graphs. A gate reads these, since the L0 term ranges over all their edges."""
+
+    x: Tensor
+    edge_index: Tensor
 
 
 @dataclass(frozen=True)
 class Batch:
     architecture: Architecture
-    x: Tensor
-    blocks: list[Block]
+    whole: Whole
+    x: Tensor  # of the field
+    nodes: Tensor | slice  # the field's, in the whole
+    # The edges into the field's nodes, which give those their degrees, and their columns.
+    edge_index: Tensor
+    columns: Tensor | slice
+    blocks: list[Block]  # one for each hop, or one for all
     graph: Tensor | None  # of each node, on graph tasks
     y: Tensor
 
-    def logits(self, network: Network) -> Tensor:
-        """What the network's own forward pass on the whole data gives for these items."""
-        hops = len(self.blocks) // len(network.convs)
-        x, states = self.x, []
+    def logits(self, model: nn.Module) -> Tensor:
+        """What the model's own forward pass on the whole data gives for these items."""
+        encoder, gate, network = Parts.of(model)
+        x, whole = self.x, self.whole
+        if encoder is not None:  # This is a graph task, so the field is the whole.
+            x = encoder(x)
+            whole = whole._replace(x=x)
+        if gate is not None and gate.over == "edges":
+            blocks = self._weighed(gate(*whole)[self.columns])
+        else:
+            blocks = self._ungated
+            if gate is not None:
+                x = x * gate(*whole)[self.nodes, None]
+
+        hops, states = len(blocks) // len(network.convs), []
         for i, conv in enumerate(network.convs):
-            blocks = self.blocks[i * hops : (i + 1) * hops]
-            x = network.activate(self.architecture.convolve(conv, x, blocks))
-            states.append(x[: self.blocks[-1].outputs])
+            own = blocks[i * hops : (i + 1) * hops]
+            x = network.activate(self.architecture.convolve(conv, x, own))
+            states.append(first(x, blocks[-1].outputs))
         x = network.join(states)
         if isinstance(network, GraphClassifier):
             x = network.pool(x, self.graph)
         return network.head(x)
 
+    @cached_property
+    def _ungated(self) -> list[Block]:
+        return self._weighed(None)
 
-def collate(
-    architecture: Architecture, data: Data | list[Data], items: Tensor, device: torch.device
-) -> Batch:
-    """The receptive field of some nodes, or the union of some graphs."""
-    hops = len(architecture.layer_widths)
-    if isinstance(data, Data):
-        edges = architecture.weigh(data.edge_index.to(device), data.num_nodes)
-        nodes, blocks = trim(*edges, data.num_nodes, items.to(device), hops)
-        x = data.x[nodes.to(data.x.device)].to(device)
-        if architecture.projects_first and x.count_nonzero() < SPARSE * x.numel():
-            x = compress(x)
-        return Batch(architecture, x, blocks, None, data.y[items].to(device))
-    # PyG's general collation would take longer than a quick training.
-    graphs = [data[i] for i in items.tolist()]
-    rows = [graph.x for graph in graphs]
-    sizes = torch.tensor([len(part) for part in rows])
-    starts = cumsum(sizes).tolist()
-    shifted = [graph.edge_index + start for graph, start in zip(graphs, starts, strict=False)]
-    x = torch.cat(rows).to(device)
-    block = Block(*architecture.weigh(torch.cat(shifted, dim=1).to(device), len(x)), len(x), len(x))
-    y = torch.cat([graph.y for graph in graphs]).to(device)
-    return Batch(architecture, x, [block] * hops, torch.repeat_interleave(sizes).to(device), y)
+    def _weighed(self, gates: Tensor | None) -> list[Block]:
+        _, weight = self.architecture.weigh(self.edge_index, gates, len(self.whole.x))
+        blocks = [block.weighed(weight) for block in self.blocks]
+        return blocks * (len(self.architecture.layer_widths) // len(blocks))
+
+
+@dataclass(frozen=True)
+class Collator:
+    """Cuts batches from the nodes of one graph, or from a list of graphs."""
+
+    architecture: Architecture
+    data: Data | list[Data]
+    device: torch.device
+    gated: bool = False
+
+    def batch(self, items: Tensor) -> Batch:
+        """The receptive field of some nodes, or the union of some graphs."""
+        if isinstance(self.data, Data):
+            return self._field(self.data, items)
+        graphs = [self.data[i] for i in items.tolist()]
+        whole, sizes = self._union(graphs)
+        count, device = len(whole.x), self.device
+        edges, _ = self.architecture.weigh(whole.edge_index, None, count)
+        block = Block.cut(edges, torch.arange(edges.size(1), device=device), count, count)
+        y = torch.cat([graph.y for graph in graphs]).to(device)
+        graph, every = torch.repeat_interleave(sizes).to(device), slice(None)
+        return Batch(
+            self.architecture, whole, whole.x, every, whole.edge_index, every, [block], graph, y
+        )
+
+    def batches(self, items: Tensor, graphs: int = GRAPHS_AT_ONCE) -> list[Batch]:
+        """One batch of all the nodes, or even batches of at most so many graphs."""
+        count = -(-len(items) // graphs) if isinstance(self.data, list) else 1
+        return [self.batch(part) for part in items.tensor_split(count)]
+
+    @cached_property
+    def wholes(self) -> list[Whole]:
+        """All the data."""
+        if isinstance(self.data, Data):
+            x = self.data.x.to(self.device)
+            return [Whole(compress(x) if self.gated else x, self.data.edge_index.to(self.device))]
+        starts = range(0, len(self.data), GRAPHS_AT_ONCE)
+        return [self._union(self.data[start : start + GRAPHS_AT_ONCE])[0] for start in starts]
+
+    def _field(self, data: Data, items: Tensor) -> Batch:
+        architecture, (whole,) = self.architecture, self.wholes
+        count, hops = len(whole.x), len(architecture.layer_widths)
+        targets = items.to(self.device)
+        field, _ = trim(whole.edge_index, count, targets, hops)
+        columns = index_to_mask(field, count)[whole.edge_index[1]].nonzero().flatten()
+        edges = whole.edge_index[:, columns]
+        nodes, blocks = trim(architecture.weigh(edges, None, count)[0], count, targets, hops)
+        x = data.x[nodes.to(data.x.device)].to(self.device)
+        x = compress(x) if architecture.projects_first else x
+        y = data.y[items].to(self.device)
+        return Batch(architecture, whole, x, nodes, edges, columns, blocks, None, y)
+
+    def _union(self, graphs: list[Data]) -> tuple[Whole, Tensor]:
+        # PyG's general collation would take longer than a quick training.
+        rows, edges = [graph.x for graph in graphs], [graph.edge_index for graph in graphs]
+        sizes = torch.tensor([part.size(0) for part in rows])
+        shift = cumsum(sizes)[:-1].repeat_interleave(torch.tensor([part.size(1) for part in edges]))
+        edge_index = torch.cat(edges, dim=1) + shift
+        return Whole(torch.cat(rows).to(self.device), edge_index.to(self.device)), sizes

@@ -1,59 +1,58 @@
 """The part of a graph that each layer needs in order to compute some nodes exactly."""
 
-import warnings
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, matrix: Tensor, transpose: Tensor, dense: Tensor) -> Tensor:
-        ctx.transpose = transpose
-        return matrix @ dense
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor]:
-        return None, None, ctx.transpose @ grad
-
-
-def compress(matrix: Tensor) -> Tensor:
-    """`matrix` in the CSR layout."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        return matrix.to_sparse_csr()
+from gnnx_kernels.propagate import Adjacency, propagate
 
 
 @dataclass(frozen=True)
 class Block:
     """The edges into one layer's outputs. Its output rows are the first of its input rows."""
 
-    edge_index: Tensor  # [2, e], in input rows
-    weight: Tensor  # [e]
-    inputs: int
-    outputs: int
+    adjacency: Adjacency  # from input rows to output rows
+    columns: Tensor  # [e] positions in the edges that it was cut from
+    weight: Tensor | None = None  # [e, 1]; None for ones
 
-    @cached_property
-    def _matrices(self) -> tuple[Tensor, Tensor]:
-        size = self.inputs, self.outputs
-        transpose = torch.sparse_coo_tensor(
-            self.edge_index, self.weight, size, check_invariants=True
-        )
-        return compress(transpose.t()), compress(transpose)
+    @classmethod
+    def cut(cls, edge_index: Tensor, columns: Tensor, inputs: int, outputs: int) -> Self:
+        """The block of these `columns` of `edge_index`, which names rows."""
+        columns = columns[edge_index[1, columns].argsort(stable=True)]
+        source, receiver = edge_index[:, columns]
+        return cls(Adjacency(source, receiver, inputs, outputs), columns)
+
+    @property
+    def outputs(self) -> int:
+        return self.adjacency.receivers
+
+    def weighed(self, weight: Tensor | None) -> Self:
+        """With its part of the weights of the edges that it was cut from."""
+        if weight is None:
+            return self
+        return replace(self, weight=weight.index_select(0, self.columns)[:, None])
 
     def gather(self, x: Tensor) -> Tensor:
-        """Each output's weighted sum of `x` [inputs, F].
+        """Each output's weighted sum of `x` [inputs, F]."""
+        return propagate(self.adjacency, x[:, None], self.weight).squeeze(1)
 
-        Torch's own backward pass would transpose the matrix anew at every step.
-        """
-        return _Product.apply(*self._matrices, x)
+    def project(self, x: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+        """`gather(x) @ matrix.T + bias`. Gathering first leaves fewer rows to multiply."""
+        if isinstance(x, Tensor):
+            return F.linear(self.gather(x), matrix, bias)
+        return self.gather(F.linear(x, matrix)) + bias
+
+
+def first(x: Tensor, rows: int) -> Tensor:
+    """`x[:rows]`. The gradient of a slice is copied into zeros, even if it takes every row."""
+    return x if len(x) == rows else x[:rows]
 
 
 def trim(
-    edge_index: Tensor, weight: Tensor, num_nodes: int, nodes: Tensor, hops: int
+    edge_index: Tensor, num_nodes: int, nodes: Tensor, hops: int
 ) -> tuple[Tensor, list[Block]]:
     """The nodes within `hops` of `nodes`, which come first, and a block for each hop in turn."""
     source, target = edge_index
@@ -66,5 +65,5 @@ def trim(
         new = source[needed & (row[source] < 0)].unique()
         nodes = torch.cat([nodes, new])
         row[new] = torch.arange(outputs, len(nodes), device=nodes.device)
-        blocks.append(Block(row[edge_index[:, needed]], weight[needed], len(nodes), outputs))
+        blocks.append(Block.cut(row[edge_index], needed.nonzero().flatten(), len(nodes), outputs))
     return nodes, blocks[::-1]

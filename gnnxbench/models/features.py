@@ -29,7 +29,8 @@ def choose_features(
     if mode == "auto" and varies.any():
         return data, "given"
     degrees = [graph.edge_index[1].bincount(minlength=len(graph.x)) for graph in graphs]
-    x = torch.cat([x[:, varies], one_hot(torch.cat(degrees).clamp(max=MAX_DEGREE))], dim=1)
+    columns = one_hot(torch.cat(degrees).clamp(max=MAX_DEGREE), dtype=x.dtype)
+    x = torch.cat([x[:, varies], columns], dim=1)
     copies = [copy(graph) for graph in graphs]
     for graph, rows in zip(copies, x.split([len(part) for part in degrees]), strict=True):
         graph.x = rows

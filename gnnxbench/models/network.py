@@ -1,13 +1,17 @@
 """The plain PyG modules that every architecture builds."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_pool
 from torch_geometric.nn.aggr import AttentionalAggregation
+from torch_geometric.utils import cumsum
+
+from gnnxbench.engine.gates import Gated
+from gnnxbench.models.kedge import HardGate
 
 # The width of the attention pooling's gate in Nauen (2021), Table 4.
 GATE_WIDTH = 5
@@ -79,3 +83,47 @@ class GraphClassifier(Network):
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None) -> Tensor:
         """Logits [graphs, classes]. Without `batch`, the input is one graph."""
         return self.head(self.pool(self.embed(x, edge_index), batch))
+
+
+class Encoder(nn.Module):
+    """The sum of an embedding for each integer column. Column i has `sizes[i]` values."""
+
+    starts: Tensor
+
+    def __init__(self, sizes: list[int], width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(sum(sizes), width)))
+        self.register_buffer("starts", cumsum(torch.tensor(sizes))[:-1])
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[nodes, columns] integers to [nodes, width]."""
+        return F.embedding_bag(x + self.starts, self.weight, mode="sum")
+
+
+class Encoded(nn.Module):
+    """A classifier of graphs with integer features."""
+
+    def __init__(self, encoder: Encoder, model: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.model = encoder, model
+
+    def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None) -> Tensor:
+        return self.model(self.encoder(x), edge_index, batch)
+
+
+class Parts(NamedTuple):
+    """A built-in model, in the order in which it runs."""
+
+    encoder: Encoder | None
+    gate: HardGate | None
+    network: Network
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        encoder, model = (model.encoder, model.model) if type(model) is Encoded else (None, model)
+        gate, network = (model.gate, model.model) if hasattr(model, "gate") else (None, model)
+        return cls(encoder, gate, network)
+
+    def assemble(self) -> nn.Module:
+        model = self.network if self.gate is None else Gated(self.gate, self.network)
+        return model if self.encoder is None else Encoded(self.encoder, model)

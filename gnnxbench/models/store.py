@@ -15,13 +15,13 @@ from torch import Tensor
 from gnnxbench.core.errors import InputError
 
 # Raise this when a change to the networks or their training makes stored weights stale.
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     weights: dict[str, Tensor]  # on the CPU
-    facts: dict[str, float]
+    facts: dict[str, Any]  # as JSON holds them
 
     @property
     def digest(self) -> str:

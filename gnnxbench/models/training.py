@@ -5,29 +5,33 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from gnnxbench.models.base import Architecture
-from gnnxbench.models.batches import collate
+from gnnxbench.models.batches import Collator
 from gnnxbench.models.features import choose_features
-from gnnxbench.models.fitting import evaluate, fit
-from gnnxbench.models.network import Network
+from gnnxbench.models.fitting import TOLERANCE, Objective, final_gates, fit
+from gnnxbench.models.gating import Gating
+from gnnxbench.models.network import Encoder, Parts
 from gnnxbench.models.store import Checkpoint, remember
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Trained:
-    module: Network  # in evaluation mode, on the device that was asked for; returns logits
+    module: nn.Module  # in evaluation mode, on the device that was asked for; returns logits
     data: Data | list[Data]  # what it is to be explained on
     features: Literal["given", "degree"]
     accuracy: float  # on the test split
     majority: float  # the test accuracy of always answering the test split's commonest class
     digest: str  # of the weights
     seconds: float  # that training took, when it was done
+    roc_auc: float | None = None  # on the test split, if the classes are imbalanced
+    removed: float | None = None  # a twin's share of test-time gates at 0, over all the data
+    collapsed: bool = False  # whether a twin's test-time gates are all equal
 
 
 def train(
@@ -43,42 +47,63 @@ def train(
     cache: Path,
     quick: bool = False,
     device: torch.device | str = "cpu",
+    imbalanced: bool = False,
+    gating: Gating | None = None,
 ) -> Trained:
     """Train a classifier of the nodes of one graph, or of a list of graphs, or load it.
 
-    `digest` identifies the data and its split. Every device shares one stored model.
+    `digest` identifies the data and its split. Every device shares one stored model. Two
+    `imbalanced` classes are weighted, and judged by ROC-AUC. With `gating`, the model is the
+    architecture's gated twin.
     """
     where = torch.device(device)
     data, features = choose_features(architecture, data)
-    graphs = isinstance(data, list)
-    width = (data[0] if isinstance(data, list) else data).x.size(1)
+    graphs = data if isinstance(data, list) else [data]
+    sizes = None
+    if isinstance(data, list) and not data[0].x.is_floating_point():
+        sizes = (torch.cat([graph.x for graph in data]).amax(0) + 1).tolist()
 
-    def build() -> Network:
-        return architecture.build(width, classes, graphs=graphs).to(where)
+    def build() -> nn.Module:
+        width = architecture.layer_widths[0] if sizes else graphs[0].x.size(1)
+        network = architecture.build(width, classes, graphs=isinstance(data, list))
+        encoder = Encoder(sizes, width) if sizes else None
+        return Parts(encoder, gating.build(width) if gating else None, network).assemble().to(where)
 
     def make() -> Checkpoint:
         start = perf_counter()
+        collator = Collator(architecture, data, where, gated=gating is not None)
+
+        def miss(model: nn.Module) -> float:
+            if gating is None or gating.remove is None:
+                return 0.0
+            removed = _removed(final_gates(model, collator.wholes))
+            return max(abs(removed - gating.remove) - TOLERANCE, 0.0)
+
         with _seeded(seed, where), torch.enable_grad():
-            shuffled = train[torch.randperm(len(train))]
-            parts = shuffled.tensor_split(
-                -(-len(train) // architecture.batch_size) if graphs else 1
-            )
-            batches = [collate(architecture, data, part, where) for part in parts]
-            held_out = collate(architecture, data, val, where)
-            network = fit(architecture, build, batches, held_out, quick=quick)
-        unseen = collate(architecture, data, test, where)
-        facts = {
-            "accuracy": evaluate(network, unseen)[0],
-            "majority": int(unseen.y.bincount().max()) / len(test),
-            "seconds": perf_counter() - start,
+            batches = collator.batches(train[torch.randperm(len(train))], architecture.batch_size)
+            counts = torch.cat([batch.y for batch in batches]).bincount(minlength=classes)
+            objective = Objective(1 / counts if imbalanced else None)
+            held_out = collator.batches(val)
+            model = fit(architecture, build, objective, batches, held_out, miss, quick=quick)
+        unseen = collator.batches(test)
+        outcome = objective.evaluate(model, unseen)
+        facts: dict[str, Any] = {
+            "accuracy": outcome.accuracy,
+            "roc_auc": outcome.roc_auc,
+            "majority": int(torch.cat([batch.y for batch in unseen]).bincount().max()) / len(test),
         }
-        return Checkpoint(network.cpu().state_dict(), facts)
+        if gating:
+            gates = final_gates(model, collator.wholes)
+            facts |= {"removed": _removed(gates), "collapsed": bool((gates == gates[:1]).all())}
+        return Checkpoint(model.cpu().state_dict(), facts | {"seconds": perf_counter() - start})
 
     kind = type(architecture)
     key = {
         "architecture": f"{kind.__module__}.{kind.__qualname__}",
         "options": asdict(architecture),
+        "gating": gating and {"over": gating.over, **gating.gate_options},
         "data": digest,
+        "imbalanced": imbalanced,
         "seed": seed,
         "quick": quick,
     }
@@ -93,6 +118,10 @@ def train(
         digest=checkpoint.digest,
         **checkpoint.facts,
     )
+
+
+def _removed(gates: Tensor) -> float:
+    return int((gates == 0).sum()) / max(len(gates), 1)
 
 
 @contextmanager

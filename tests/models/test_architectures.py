@@ -8,8 +8,9 @@ from torch_geometric.data import Batch, Data
 
 from gnnxbench import InputError
 from gnnxbench.models import MODELS
-from gnnxbench.models.batches import collate
+from gnnxbench.models.batches import Collator
 from gnnxbench.models.features import choose_features
+from gnnxbench.models.sparse import Sparse
 
 CPU = torch.device("cpu")
 SPECS = [
@@ -51,9 +52,9 @@ def test_training_on_the_field_equals_the_whole_graph(spec, density):
     data, nodes = random_graph(200, 60, density), torch.tensor([199, 17, 3, 120])
     architecture = MODELS.create(spec)
     network = build(architecture, 60, graphs=False)
-    batch = collate(architecture, data, nodes, CPU)
+    batch = Collator(architecture, data, CPU).batch(nodes)
     assert len(batch.x) < 100
-    assert batch.x.is_sparse_csr == (density < 1 and architecture.projects_first)
+    assert isinstance(batch.x, Sparse) == (density < 1 and architecture.projects_first)
     assert torch.equal(batch.y, data.y[nodes])
     assert_same_outputs_and_gradients(network, batch, network(data.x, data.edge_index)[nodes])
 
@@ -71,7 +72,7 @@ def test_collated_graphs_equal_each_graph_alone(spec, pool):
     alone = torch.cat([network(graph.x, graph.edge_index) for graph in chosen])
     whole = Batch.from_data_list(chosen)
     torch.testing.assert_close(network(whole.x, whole.edge_index, whole.batch), alone)
-    batch = collate(architecture, graphs, torch.tensor([2, 0, 1]), CPU)
+    batch = Collator(architecture, graphs, CPU).batch(torch.tensor([2, 0, 1]))
     assert torch.equal(batch.y, whole.y)
     assert_same_outputs_and_gradients(network, batch, alone)
 

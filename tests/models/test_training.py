@@ -63,16 +63,17 @@ def test_test_labels_have_no_say(dataset, train_on):
 
 def test_the_best_check_of_all_starts_is_kept(dataset, train_on, monkeypatch):
     scores = iter([(0.5, 0.1), (0.9, 0.7), (0.6, 0.2), (0.9, 0.6), (0.9, 0.8), (1.0, torch.nan)])
-    seen = []
+    seen, sizes = [], []
 
-    def scripted(network, batch):
-        assert len(batch.y) == len(dataset.val)
+    def scripted(objective, network, batches):
         seen.append(network.head.weight.detach().clone())
-        return next(scores)
+        sizes.append(sum(len(batch.y) for batch in batches))
+        return fitting.Outcome(*next(scores, (0, 0)), None)
 
-    monkeypatch.setattr(fitting, "evaluate", scripted)
+    monkeypatch.setattr(fitting.Objective, "evaluate", scripted)
     kept = train_on(dataset, "gcn:epochs=3,starts=2").module.head.weight
-    assert [torch.equal(kept, weight) for weight in seen] == [i == 3 for i in range(6)]
+    assert [torch.equal(kept, weight) for weight in seen[:6]] == [i == 3 for i in range(6)]
+    assert sizes == [len(dataset.val)] * 6 + [len(dataset.test)]
 
 
 def test_a_stored_model_is_the_trained_one(dataset, train_on, fits):

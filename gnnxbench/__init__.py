@@ -6,9 +6,20 @@ from typing import TYPE_CHECKING, Any
 from gnnxbench.core.errors import InputError, Unsupported
 
 if TYPE_CHECKING:
-    from gnnxbench.api import Explanations, bind, explain, run, score
+    from gnnxbench.api import Explanations, Gated, KEdge, KNode, bind, explain, run, score
 
-__all__ = ["Explanations", "InputError", "Unsupported", "bind", "explain", "run", "score"]
+__all__ = [
+    "Explanations",
+    "Gated",
+    "InputError",
+    "KEdge",
+    "KNode",
+    "Unsupported",
+    "bind",
+    "explain",
+    "run",
+    "score",
+]
 
 
 def __getattr__(name: str) -> Any:

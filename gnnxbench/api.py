@@ -9,13 +9,17 @@ from torch import nn
 
 from gnnxbench.datasets.base import Source
 from gnnxbench.datasets.files import Files
+from gnnxbench.engine.gates import Gated
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.harness.bound import Bound, Explanations, MetricSpecs
 from gnnxbench.harness.plan import Axis, Plan
 from gnnxbench.metrics.base import Metric
 from gnnxbench.models.base import Architecture
+from gnnxbench.models.kedge import KEdge, KNode
 from gnnxbench.report.benchmark import Watcher, benchmark
 from gnnxbench.report.frame import to_frame
+
+__all__ = ["Explanations", "Gated", "KEdge", "KNode", "bind", "explain", "run", "score"]
 
 
 def bind(model: nn.Module, data: Any, **options: Any) -> Bound:

@@ -17,10 +17,12 @@ from torch_geometric.transforms import ToSparseTensor
 import gnnxbench
 from gnnxbench import Explanations, InputError, Unsupported
 from gnnxbench.engine import Edit, Probe, draws
+from gnnxbench.engine.head import Head
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.metrics import METRICS
 from tests import zoo
 from tests.engine.test_binding import Written
+from tests.zoo import fit_for
 
 # Every explainer at its defaults but for length, and the options that take another path.
 SHORT = {
@@ -35,7 +37,9 @@ SPECS = [
     "gradcam:form=pooled",
     "gnnexplainer:epochs=8,node_mask=attributes",
 ]
-NODE_SPECS = [spec for spec in SPECS if zoo.explain_or_none(zoo.net(), zoo.fork(), spec, [0])]
+NODE_SPECS = [
+    spec for spec in SPECS if zoo.explain_or_none(fit_for(spec, zoo.net()), zoo.fork(), spec, [0])
+]
 FIDELITIES = [name for name in METRICS if "fidelity" in name] + ["characterization"]
 BOTH_PROBES = pytest.mark.parametrize("fuse", [True, False], ids=["fused", "module"])
 
@@ -48,6 +52,7 @@ def same_scores(first, second):
 @pytest.mark.parametrize("spec", NODE_SPECS)
 def test_01_targets_do_not_affect_each_other(spec, fuse):
     model, data = zoo.tasks()["node"]
+    model = fit_for(spec, model)
     bound = gnnxbench.bind(model, data, fuse=fuse)
     alone = {target: bound.explain(spec, [target]) for target in (0, 2)}
     for memory in ("1GiB", 20_000, 1):
@@ -70,6 +75,7 @@ def test_01_nor_do_their_scores(metric, task):
 @pytest.mark.parametrize("spec", SPECS)
 def test_02_graphs_of_unequal_size(spec, fuse):
     model, graphs = zoo.tasks()["graph"]
+    model = fit_for(spec, model)
     alone = [gnnxbench.explain(model, graphs, spec, [each], fuse=fuse)[0] for each in range(3)]
     zoo.assert_same(gnnxbench.explain(model, graphs, spec, fuse=fuse), alone)
     assert [item.nodes.tolist() for item in alone] == [[*range(n)] for n in (2, 7, 30)]
@@ -79,13 +85,17 @@ def test_02_graphs_of_unequal_size(spec, fuse):
 @pytest.mark.parametrize("spec", NODE_SPECS)
 def test_03_the_field_is_exact(spec, fuse):
     model, data = zoo.net(), zoo.fork()
-    bound = gnnxbench.bind(model, data, fuse=fuse)
+    whole = fit_for(spec, model)
+    bound = gnnxbench.bind(whole, data, fuse=fuse)
     outputs = next(bound.binding.probes(torch.tensor([0]), 0)).clean.outputs
-    torch.testing.assert_close(outputs[0, 0], model(data.x, data.edge_index)[0])
+    torch.testing.assert_close(outputs[0, 0], whole(data.x, data.edge_index)[0])
     model.convs[0].bias.data.fill_(-100)  # every first ReLU is dead
-    item = gnnxbench.explain(model, data, spec, [0], fuse=fuse)[0]
-    assert item.nodes.tolist() == [0, 1, 2]
-    assert data.edge_index[:, item.edges].T.tolist() == [[0, 1], [1, 0], [2, 1]]
+    item = gnnxbench.explain(whole, data, spec, [0], fuse=fuse)[0]
+    nodes, edges = [0, 1, 2], [[0, 1], [1, 0], [2, 1]]
+    if spec == "kedge":  # the gates into node 2 are in its degree
+        nodes, edges = [*nodes, 3, 5], sorted([*edges, [1, 2], [3, 2], [5, 2]])
+    assert item.nodes.tolist() == nodes
+    assert data.edge_index[:, item.edges].T.tolist() == edges
 
 
 def snapshot(model):
@@ -100,6 +110,7 @@ def snapshot(model):
 def test_04_an_interrupted_explainer_leaves_no_trace(first, fuse, monkeypatch):
     model, graphs = zoo.tasks()["graph"]
     model.convs[1].cached = True
+    model = zoo.with_gates(model)
     before = snapshot(model.train())
     expected = [gnnxbench.explain(model, graphs, spec, fuse=fuse) for spec in SPECS]
     bound = gnnxbench.bind(model, graphs, fuse=fuse)
@@ -109,6 +120,7 @@ def test_04_an_interrupted_explainer_leaves_no_trace(first, fuse, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Probe, "_result", interrupt)
+        patch.setattr(Head, "predict", interrupt)
         patch.setattr(gnn.GraphConv, "aggregate", interrupt)
         with pytest.raises(KeyboardInterrupt):
             bound.explain(first)
@@ -121,7 +133,7 @@ def test_04_an_interrupted_explainer_leaves_no_trace(first, fuse, monkeypatch):
 @pytest.mark.parametrize("layer", ["gcn", "gat", "graph"])
 @pytest.mark.parametrize("spec", NODE_SPECS)
 def test_05_each_score_belongs_to_its_column(spec, layer, fuse):
-    model, data = zoo.net([layer] * 2), zoo.fork()
+    model, data = fit_for(spec, zoo.net([layer] * 2)), zoo.fork()
     extra = torch.tensor([[1, 2, 2, 1], [1, 2, 2, 2]])
     data.edge_index = torch.cat([extra, data.edge_index], 1)
     order = torch.randperm(14, generator=torch.Generator().manual_seed(1))
@@ -154,11 +166,13 @@ def test_05_a_self_loop_gets_the_gradient_of_its_own_message(fuse):
 def test_06_tiny_and_directed_graphs(edges, layer, fuse):
     data = Data(x=zoo.fork().x, edge_index=torch.tensor(edges).long().view(-1, 2).T)
     data.edge_mask = torch.arange(len(edges)) == 0
-    nodes = gnnxbench.bind(zoo.net([layer] * 2), data, fuse=fuse)
-    graphs = gnnxbench.bind(zoo.net([layer] * 2, pool="max"), [data], fuse=fuse)
     for spec in SPECS:
-        assert graphs.explain(spec)[0].edge_scores.shape == (len(edges),)
+        pool = "attention" if spec == "pool_attention" else "max"
+        model = fit_for(spec, zoo.net([layer] * 2, pool=pool))
+        item = gnnxbench.explain(model, [data], spec, fuse=fuse)[0]
+        assert item.edge_scores.shape == (len(edges),)
     for spec in NODE_SPECS:
+        nodes = gnnxbench.bind(fit_for(spec, zoo.net([layer] * 2)), data, fuse=fuse)
         assert nodes.explain(spec, [5])[0].node_scores.shape == (1,)
         found = nodes.explain(spec, [0, 1, 2, 5])
         assert found.finite.all()
@@ -178,6 +192,7 @@ def test_06_tiny_and_directed_graphs(edges, layer, fuse):
 @pytest.mark.parametrize("spec", SPECS)
 def test_07_the_seed_alone_decides(spec, fuse):
     model, graphs = zoo.tasks()["graph"]
+    model = fit_for(spec, model)
 
     def states():
         return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
@@ -201,6 +216,7 @@ def test_07_the_seed_alone_decides(spec, fuse):
 @pytest.mark.parametrize("spec", SPECS)
 def test_08_extreme_draws(spec, bits, monkeypatch):
     model, graphs = zoo.tasks()["graph"]
+    model = fit_for(spec, model)
     monkeypatch.setattr(draws, "_mix", lambda z: z.fill_(bits))
     found = gnnxbench.explain(model, graphs, spec)
     assert found.finite.all()
@@ -216,6 +232,7 @@ def test_08_extreme_parameters_and_logits(spec, ending, factor):
         zoo.net(["gat", "gatv2"], pool="attention", ending=ending),
         zoo.tasks()["graph"][1],
     )
+    model = fit_for(spec, model)
     for parameter in model.parameters():
         parameter.data *= factor
     found = gnnxbench.explain(model, graphs, spec)
@@ -234,8 +251,7 @@ def test_09_every_depth_and_layer(layer, depth, pool):
         try:
             EXPLAINERS.create(spec).check(bound.binding)
         except Unsupported:
-            assert "cam" in spec
-            assert not pool
+            assert spec in ("kedge", "knode", "pool_attention") or ("cam" in spec and not pool)
             continue
         found = bound.explain(spec, [0])
         assert found.finite.all()
@@ -338,7 +354,7 @@ def test_14_a_hub_within_a_small_budget():
 @BOTH_PROBES
 @pytest.mark.parametrize("spec", NODE_SPECS)
 def test_15_symmetric_edges(spec, fuse):
-    model, data = zoo.net(), zoo.random_graph(20, 35)
+    model, data = fit_for(spec, zoo.net()), zoo.random_graph(20, 35)
     bound = gnnxbench.bind(model, data, fuse=fuse)
     found = bound.explain(spec + (",s" if ":" in spec else ":s") + "ymmetric=true", [3])
     item = found[0]
@@ -425,7 +441,7 @@ def test_16_other_kinds_of_input(kind, engine):
     (grad,) = torch.autograd.grad(outputs[3].max(), x)
     torch.testing.assert_close(item.node_scores, (grad * x).norm(dim=1)[item.nodes])
     module = gnnxbench.bind(model, data, fuse=False)
-    for spec in NODE_SPECS:
+    for spec in sorted(set(NODE_SPECS) - {"kedge", "knode"}):
         found = bound.explain(spec, [3, 7])
         zoo.assert_same(found, module.explain(spec, [3, 7]))
     same_scores(bound.score(found, FIDELITIES), module.score(found, FIDELITIES))

@@ -35,6 +35,7 @@ LAYERS = {
     "gatv2_shared": lambda a, b: gnn.GATv2Conv(a, b, 2, False, share_weights=True),
 }
 FAMILIES = ["gcn", "graph", "sg", "sage", "gin", "gat", "gatv2"]
+MAXIMA = ["graph_max", "sage_pool"]
 STEPS = {
     "none": lambda width: nn.Identity(),
     "relu": lambda width: nn.ReLU(inplace=True),
@@ -98,6 +99,25 @@ def net(layers=("gcn", "gcn"), widths=(4, 8, 6), seed=0, **options):
     return seeded(lambda: Net(layers, widths, **options), seed)
 
 
+def gated(model, make=lambda: gnnxbench.KEdge(4)):
+    """`model` behind a gate whose values are spread out."""
+    gate = seeded(make)
+    for parameter in gate.parameters():
+        parameter.data *= 1.5
+    return gnnxbench.Gated(gate, model).eval()
+
+
+def with_gates(model):
+    """`model` behind both gates, so that every explainer applies to it."""
+    return gated(gated(model), lambda: gnnxbench.KNode(4))
+
+
+def fit_for(spec, model):
+    """`model`, behind the gate that this explainer reads if it reads one."""
+    layer = {"kedge": gnnxbench.KEdge, "knode": gnnxbench.KNode}.get(spec.partition(":")[0])
+    return model if layer is None else gated(model, lambda: layer(4))
+
+
 def undirected(edges, nodes, width=4, seed=0):
     x = torch.randn(nodes, width, generator=torch.Generator().manual_seed(seed))
     return Data(x=x, edge_index=to_undirected(torch.tensor(edges).T))
@@ -126,7 +146,7 @@ def tasks():
     graphs = [with_truth(random_graph(n, 2 * n, seed=n)) for n in (2, 7, 30)]
     return {
         "node": (net(), with_truth(fork())),
-        "graph": (net(("graph", "gcn"), pool="mean"), graphs),
+        "graph": (net(("graph", "gcn"), pool="attention"), graphs),
     }
 
 

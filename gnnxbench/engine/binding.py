@@ -109,9 +109,9 @@ class Binding:
         count = 1 if self.pooled or not edited else 4
         targets = torch.arange(count, device=graph.x.device)
         field = Field.build(graph, targets, None if self.pooled else max(1, program.depth))
-        common = field, Features(graph.x), self.head, 0, 1
+        common = self.runner, field, Features(graph.x), self.head, 0, 1
         fused = FusedProbe(*common, program)
-        module = ModuleProbe(*common, self.runner, 0 if self.pooled else None, not self.pooled)
+        module = ModuleProbe(*common, 0 if self.pooled else None, not self.pooled)
         edit = Edit()
         if edited:  # an unmasked comparison misses most faults
             generator = torch.Generator().manual_seed(0)
@@ -183,9 +183,9 @@ class Binding:
         stack = margin is not None
         for batch, chunk in budget.batches(cost, sizes, x, self.memory, not stack):
             field = Field.build(self.graph, targets[batch], None if self.pooled else self.depth)
-            common = field, self.features, self.head, seed, chunk
+            common = self.runner, field, self.features, self.head, seed, chunk
             if self.program is None:
-                yield ModuleProbe(*common, self.runner, 0 if self.pooled else margin, stack)
+                yield ModuleProbe(*common, 0 if self.pooled else margin, stack)
             else:
                 yield FusedProbe(*common, self.program)
 

@@ -55,6 +55,8 @@ def fused_cost(program: Program, sizes: Sizes) -> Cost:
         if isinstance(op, ops.Weights):
             width = max([op.width, *(each.width for each in op.inputs)])
             activations += [(sizes.edges(reach) + sizes.nodes(reach)) * width] * 4
+        elif isinstance(op, ops.Gating):
+            activations += [(sizes.edges() + nodes) * op.inputs[0].width] * 12
         elif isinstance(op, ops.Reduce) and op.how == "max":
             activations += [sizes.edges(reach) * op.width] * 3
         elif op.pooled:

@@ -31,21 +31,25 @@ def _aggregation(conv: gnn.MessagePassing, allowed: tuple[str, ...]) -> str:
     return how
 
 
-def _neighbours(t: "Tracer", conv: gnn.MessagePassing, x: Op, values: str | None = None) -> Op:
+def _neighbours(t: "Tracer", conv: gnn.MessagePassing, x: Op, edge_weight: Any = None) -> Op:
     how = _aggregation(conv, ("sum", "mean", "max"))
-    weights = t.build.fixed(None, values, "mean" if how == "mean" else "none")
+    values, gates = t.edge_weights(edge_weight)
+    if how == "mean" and gates != t.gates:
+        raise NotLowered("a gate as the edge_weight of a mean; use Gated")
+    weights = t.build.fixed(None, values, gates, "mean" if how == "mean" else "none")
     return Reduce((x, weights), x.width, "max" if how == "max" else "sum")
 
 
-def _normalised(t: "Tracer", conv: Any, x: Op, values: str | None) -> Op:
+def _normalised(t: "Tracer", conv: Any, x: Op, edge_weight: Any) -> Op:
     _aggregation(conv, ("sum",))
+    values, gates = t.edge_weights(edge_weight)
     loops = None
     if conv.add_self_loops:
         # PyG adds loops before it makes up missing weights, so `improved` needs given ones.
-        loops = 2.0 if values and getattr(conv, "improved", False) else 1.0
-        if values and len(t.graph.loops.unique()) < len(t.graph.loops):
+        loops = 2.0 if (values or gates) and getattr(conv, "improved", False) else 1.0
+        if (values or loops != 1) and len(t.graph.loops.unique()) < len(t.graph.loops):
             raise NotLowered("repeated self-loops with edge weights")
-    return Reduce((x, t.build.fixed(loops, values, "symmetric")), x.width, "sum")
+    return Reduce((x, t.build.fixed(loops, values, gates, "symmetric")), x.width, "sum")
 
 
 def _apply(t: "Tracer", lin: Any, x: Op) -> Op:
@@ -53,19 +57,19 @@ def _apply(t: "Tracer", lin: Any, x: Op) -> Op:
 
 
 def _gcn(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, edge_weight: Any = None) -> Op:
-    h, values = t.layer_input(x, edge_index), t.edge_values(edge_weight)
+    h = t.layer_input(x, edge_index)
     if conv.normalize:
-        h = _normalised(t, conv, h, values)
+        h = _normalised(t, conv, h, edge_weight)
     else:
         _aggregation(conv, ("sum", "mean"))  # a maximum would have to follow the linear map
-        h = _neighbours(t, conv, h, values)
+        h = _neighbours(t, conv, h, edge_weight)
     return t.build.linear(h, conv.lin.weight, conv.bias)
 
 
 def _sg(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, edge_weight: Any = None) -> Op:
     h = t.layer_input(x, edge_index)
     for _ in range(conv.K):
-        h = _normalised(t, conv, h, t.edge_values(edge_weight))
+        h = _normalised(t, conv, h, edge_weight)
     return _apply(t, conv.lin, h)
 
 
@@ -73,7 +77,7 @@ def _graph(
     t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, edge_weight: Any = None, size: Any = None
 ) -> Op:
     h = t.layer_input(x, edge_index, size)
-    gathered = _neighbours(t, conv, h, t.edge_values(edge_weight))
+    gathered = _neighbours(t, conv, h, edge_weight)
     return t.build.add(_apply(t, conv.lin_rel, gathered), _apply(t, conv.lin_root, h))
 
 
@@ -97,7 +101,7 @@ def _attend(
 ) -> Op:
     _aggregation(conv, ("sum",))
     heads, loops = conv.heads, 1.0 if conv.add_self_loops else None
-    weights = Attention(ends, heads, loops, conv.negative_slope, vector)
+    weights = Attention((*ends, *t.gates), heads, loops, conv.negative_slope, vector)
     out: Op = Reduce((sent, weights), sent.width, "sum")
     if heads > 1 and not conv.concat:
         out = Rowwise(

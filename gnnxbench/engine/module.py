@@ -9,21 +9,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch_geometric.nn.aggr import Aggregation
+from torch_geometric.utils import softmax
 
+from gnnxbench.core.errors import Unsupported
 from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.features import FeatureGradient
+from gnnxbench.engine.gates import Gate
 from gnnxbench.engine.graph import Piece
 from gnnxbench.engine.messages import scaled
 from gnnxbench.engine.ops import SQUASHES
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.probe import Probe, Watched, gradients
-from gnnxbench.engine.runner import Runner
 
 
 @dataclass(eq=False)
 class ModuleProbe(Probe):
-    runner: Runner
     # Hops beyond the field that the model is shown, so that degrees are right. None shows it all.
     margin: int | None
     # Whether parts of a disjoint union leave each other alone. If not, there is one target.
@@ -46,17 +46,18 @@ class ModuleProbe(Probe):
             return field.node_owner * field.graph.node_count + field.nodes
         return torch.arange(len(field.nodes), device=field.nodes.device)
 
+    def _places(self, rim: bool) -> Tensor:
+        """Where the field's edges are in the piece, followed by those of the rim if asked for."""
+        field = self.field
+        if self.margin is None:
+            edges = torch.cat([field.edges, field.rim.edges]) if rim else field.edges
+            return field.node_owner[field.ends(rim)[1]] * field.graph.edge_count + edges
+        place = torch.arange(len(field.edges), device=field.edges.device)
+        return torch.cat([place, field.rim.place]) if rim else place
+
     def _spread(self, values: Tensor) -> Tensor:
         """[V, e] or [V, e + r] values of edges to all edges of the piece, with ones elsewhere."""
-        field = self.field
-        edges, receiver = field.edges, field.receiver
-        place = torch.arange(len(edges), device=edges.device)
-        if values.size(1) > len(edges):
-            rim = field.rim
-            edges, receiver = torch.cat([edges, rim.edges]), torch.cat([receiver, rim.receiver])
-            place = torch.cat([place, rim.place])
-        if self.margin is None:
-            place = field.node_owner[receiver] * field.graph.edge_count + edges
+        place = self._places(rim=values.size(1) > len(self.field.edges))
         return values.new_ones(len(values), len(self._piece.columns)).index_copy(1, place, values)
 
     def _edited(self, features: FeatureEdit) -> Tensor:
@@ -108,18 +109,43 @@ class ModuleProbe(Probe):
             total += gradients(self(Edit(features=x)).value, [x])[0].sum(0)
         return FeatureGradient(self.features, self.field.nodes, total, None)
 
+    @torch.no_grad()
+    def _outputs_of(self, modules: list[nn.Module]) -> list[Tensor]:
+        """What these parts of the model return in an unedited pass."""
+        outputs: list[Tensor] = []
+        with ExitStack() as hooks:
+            for module in modules:
+                hook = module.register_forward_hook(lambda _, __, output: outputs.append(output))
+                hooks.enter_context(hook)
+            self._outputs(Edit())
+        return outputs
+
+    def gates(self, gate: Gate) -> Tensor:
+        outputs, nodes = self._outputs_of([gate]), gate.over == "nodes"
+        if not outputs or len(outputs[0]) != len(
+            self._piece.nodes if nodes else self._piece.columns
+        ):
+            raise Unsupported(
+                f"the model does not run its gate on the {gate.over} that it is given"
+            )
+        return outputs[0][self._rows if nodes else self._places(rim=False)]
+
+    def pooling_weights(self) -> list[Tensor]:
+        pools = self.runner.attention_pools
+        logits = self._outputs_of([p.gate_nn if p.gate_mlp is None else p.gate_mlp for p in pools])
+        return [softmax(each, self.field.node_owner) for each in logits]
+
     def _watch(self) -> Watched:
         watcher = _Watcher(len(self._piece.nodes), self.field.depth is None)
         x = self.features.x.index_select(0, self._piece.nodes).requires_grad_().clone()
         inputs = self.runner.inputs(self.field.graph, self._piece, x)
         with ExitStack() as hooks:
-            inside = {part for layer in self.runner.layers for part in layer.modules()}
-            for module in self.runner.module.modules():
-                if module in self.runner.layers:
-                    hook = module.register_forward_pre_hook(watcher.enter, with_kwargs=True)
-                    hooks.enter_context(hook)
-                elif isinstance(module, Aggregation) and module not in inside:
-                    hooks.enter_context(module.register_forward_hook(watcher.aggregated))
+            for layer in self.runner.layers:
+                hooks.enter_context(
+                    layer.register_forward_pre_hook(watcher.enter, with_kwargs=True)
+                )
+            for pool in self.runner.pools:
+                hooks.enter_context(pool.register_forward_hook(watcher.aggregated))
             with visible_pooling(), watcher:
                 output = self.runner(inputs)
         logits = watcher.squashed.get(output, output)

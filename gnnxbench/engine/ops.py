@@ -6,6 +6,8 @@ from typing import Literal
 
 from torch import Tensor
 
+from gnnxbench.engine.gates import Gate
+
 # What turns logits into probabilities or their logarithms.
 SQUASHES = frozenset({"softmax", "log_softmax", "sigmoid"})
 
@@ -80,12 +82,37 @@ class Rowwise(Op):
     name: str
 
 
+class Product(Op):
+    """The first input's rows, each times the second's one number."""
+
+
+@dataclass(eq=False)
+class Gating(Op):
+    """A gate's values from the projections that it asks for: [nodes or edges, variants, 1]."""
+
+    gate: Gate
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.senses |= {"keep"} if self.gate.competes else set()
+
+    def hops(self, position: int) -> int:
+        return int(position == 0 and self.gate.over == "edges")
+
+
 @dataclass(eq=False)
 class Weights(Op):
-    """One coefficient for each message and head: [messages, variants * width]."""
+    """One coefficient for each message and head: [messages, variants * width].
+
+    A gate on the edges, if there is one, is the last input.
+    """
 
     # The weight of the one self-loop that every node gets, or None to leave the edges alone.
     loops: float | None
+
+    @property
+    def gating(self) -> Gating | None:
+        return next((each for each in self.inputs if isinstance(each, Gating)), None)
 
 
 @dataclass(eq=False)
@@ -94,6 +121,9 @@ class Fixed(Weights):
 
     values: str | None  # an edge attribute
     norm: Literal["none", "mean", "symmetric"]
+
+    def hops(self, position: int) -> int:
+        return int(self.norm == "symmetric")  # the gates are in the senders' degrees too
 
 
 @dataclass(eq=False)

@@ -14,7 +14,9 @@ from gnnxbench.engine.draws import Draws
 from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.features import FeatureGradient, Features
 from gnnxbench.engine.field import Field, Over
+from gnnxbench.engine.gates import Gate
 from gnnxbench.engine.head import Head, Result
+from gnnxbench.engine.runner import Runner
 
 
 class State(NamedTuple):
@@ -36,6 +38,7 @@ class Watched(NamedTuple):
 
 @dataclass(eq=False)
 class Probe(ABC):
+    runner: Runner
     field: Field
     features: Features
     head: Head
@@ -51,6 +54,14 @@ class Probe(ABC):
 
     @abstractmethod
     def _watch(self) -> Watched: ...
+
+    @abstractmethod
+    def gates(self, gate: Gate) -> Tensor:
+        """[e] or [n]: the values of one of the model's gates."""
+
+    @abstractmethod
+    def pooling_weights(self) -> list[Tensor]:
+        """[n, heads] for each attention pooling layer."""
 
     @cached_property
     def clean(self) -> Result:

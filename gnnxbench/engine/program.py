@@ -11,6 +11,7 @@ from gnnxbench.engine.ops import (
     Fixed,
     Linear,
     Op,
+    Product,
     Project,
     Reduce,
     Rowwise,
@@ -31,10 +32,16 @@ class Builder:
         self._fixed: dict[tuple[object, ...], Fixed] = {}
 
     def fixed(
-        self, loops: float | None, values: str | None, norm: Literal["none", "mean", "symmetric"]
+        self,
+        loops: float | None,
+        values: str | None,
+        gates: tuple[Op, ...],
+        norm: Literal["none", "mean", "symmetric"],
     ) -> Fixed:
         """Layers that weigh their edges alike share the coefficients."""
-        return self._fixed.setdefault((loops, values, norm), Fixed((), 1, loops, values, norm))
+        return self._fixed.setdefault(
+            (loops, values, gates, norm), Fixed(gates, 1, loops, values, norm)
+        )
 
     def shift(self, x: Op, bias: Tensor | None) -> Op:
         return x if bias is None else Shift((x,), x.width, bias)
@@ -67,6 +74,8 @@ class Builder:
             return Project((), width, weight if x.weight is None else weight @ x.weight)
         if isinstance(x, Times):
             return Times((before(x.inputs[0]),), width, x.factor)
+        if isinstance(x, Product) and x.inputs[0].stem:
+            return Product((before(x.inputs[0]), x.inputs[1]), width)
         if not self._pays(x, width):
             return None
         if isinstance(x, Add):
@@ -79,7 +88,10 @@ class Builder:
             return first in (second, x.inputs[1]) and self._pays(x.inputs[0], width)
         if not (isinstance(x, Reduce) and x.is_linear and isinstance(x.inputs[1], Fixed)):
             return False
-        if x.stem:  # the product is then made once, and only the messages get wider
+        sent = x.inputs[0]
+        while isinstance(sent, Product | Reduce):
+            sent = sent.inputs[0]
+        if sent.stem:  # the product is then made once, and only the messages get wider
             return x.width * width >= _SPARSE_COST * self.degree * (width - x.width)
         # On a node's field, reducing first leaves far fewer rows to multiply.
         return self.pooled and width < x.width

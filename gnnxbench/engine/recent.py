@@ -1,34 +1,35 @@
-"""Dense layers that multiply only the rows which differ from the variant before."""
+"""Costly functions of rows, computed only for the rows that differ from the variant before."""
+
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnx_kernels.linear import linear
-from gnnxbench.engine.ops import Linear
-
-# It pays from this many multiply-adds for each float that is compared or copied.
-_WORTH_PRODUCTS = 70
 _WORTH_SHARE = 0.6
 _PATIENCE = 4  # passes in a row without a gain, after which it stops looking
 
 
-class Recent:
-    """The layers that read one value. Nested masks, such as fidelity's, change few rows a step."""
+def worth_comparing(before: int, after: int) -> bool:
+    """Whether a dense layer of these widths costs more than comparing and copying its rows."""
+    return before * after > 70 * (before + after)
 
-    def __init__(self, layers: list[Linear]) -> None:
-        self.layers = layers
+
+class Recent:
+    """Functions of one value. Nested masks, such as fidelity's, change few of its rows a step."""
+
+    def __init__(self, functions: list[Callable[[Tensor], Tensor]]) -> None:
+        self.functions = functions
         self._x: Tensor | None = None
         self._last: list[Tensor] = []
-        before, after = layers[0].inputs[0].width, sum(op.width for op in layers)
-        self._patience = _PATIENCE if before * after > _WORTH_PRODUCTS * (before + after) else 0
+        self._patience = _PATIENCE
 
     @property
     def useful(self) -> bool:
         return self._patience > 0
 
     def __call__(self, x: Tensor) -> list[Tensor]:
-        """Each layer applied to x, [rows, V, C]."""
+        """Each function applied to x, [rows, V, C]."""
         rows, variants, _ = x.shape
         changed = x.new_ones(rows, variants, dtype=torch.bool)
         changed[:, 1:] = _differ(x[:, 1:], x[:, :-1])
@@ -37,7 +38,7 @@ class Recent:
         which = changed.flatten().nonzero().flatten()
         if len(which) > _WORTH_SHARE * changed.numel():
             self._patience -= 1
-            outputs = [linear(x, op.weight, op.bias) for op in self.layers]
+            outputs = [function(x) for function in self.functions]
             self._last = [each[:, -1].clone() for each in outputs]
         else:
             self._patience = _PATIENCE
@@ -50,9 +51,9 @@ class Recent:
         # Each new number of rows costs the matrix library a millisecond of set-up.
         step = 2 ** max(0, len(which).bit_length() - 3)
         padded = x.flatten(0, 1).index_select(0, F.pad(which, (0, -len(which) % step)))
-        news = [linear(padded, op.weight, op.bias)[: len(which)] for op in self.layers]
+        news = [function(padded)[: len(which)] for function in self.functions]
         pairs = zip(
-            self._last or [x.new_empty(rows, op.width) for op in self.layers], news, strict=True
+            self._last or [new.new_empty(rows, new.size(1)) for new in news], news, strict=True
         )
         if variants == 1:
             return [last.index_copy_(0, which, new).clone()[:, None] for last, new in pairs]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from gnnxbench.engine.ops import NotLowered, Op, Relu, Rowwise
+from gnnxbench.engine.ops import NotLowered, Op, Product, Relu, Rowwise
 from gnnxbench.engine.program import Builder
 
 _POINTWISE = {
@@ -67,6 +67,10 @@ def lower_call(build: Builder, call: Call, ops: dict[Tensor, Op], rows: int) -> 
         return Relu((x,), x.width)
     if name == "linear" and not others and first is call.args[0] and first.size(-1) == x.width:
         return build.linear(x, call.argument(1, "weight"), call.argument(2, "bias"))
+    if name == "mul" and len(others) == 1 and first.dim() == others[0][0].dim() == 2:
+        narrow, wide = sorted(ops.values(), key=lambda op: op.width)
+        if narrow.width == 1:
+            return Product((wide, narrow), wide.width)
     plain_sum = name in ("add", "iadd") and not call.kwargs
     if plain_sum and len(others) == 1 and others[0][0].shape == first.shape:
         return build.add(x, others[0][1])

@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import torch
@@ -14,8 +14,10 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.explain.algorithm.utils import clear_masks
 from torch_geometric.nn import MessagePassing, Sequential
+from torch_geometric.nn.aggr import Aggregation, AttentionalAggregation
 
 from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.engine.gates import Gate, Gated
 from gnnxbench.engine.graph import Graph, Piece, offsets
 
 _ALIASES = {"adj_t": "edge_index", "adj": "edge_index"}
@@ -45,6 +47,8 @@ def private_copy(model: nn.Module) -> nn.Module:
 
 def _parameters(model: nn.Module) -> dict[str, bool]:
     """The names of the arguments of `forward`, and whether each is required."""
+    if isinstance(model, Gated):
+        return _parameters(model.model)
     if isinstance(model, Sequential):  # its `forward` may show only *args
         return dict.fromkeys(model.signature.param_dict, True)
     return {
@@ -60,6 +64,13 @@ class Runner:
             raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}")
         self.module = private_copy(model)
         self.layers = [each for each in self.module.modules() if isinstance(each, MessagePassing)]
+        parts = list(self.module.modules())
+        self.gates = [each for each in parts if isinstance(each, Gate)]
+        inner = {part for layer in self.layers for part in layer.modules()}
+        self.pools = [each for each in parts if isinstance(each, Aggregation) and each not in inner]
+        self.attention_pools = [
+            each for each in self.pools if isinstance(each, AttentionalAggregation)
+        ]
         flows = {layer.flow for layer in self.layers}
         if len(flows) > 1:
             raise Unsupported("the model's layers differ in `flow`, so a field has no direction")
@@ -137,7 +148,8 @@ class Runner:
                         f"the data nor one of {known}"
                     )
                 kwargs[parameter] = named[("x", "edge_index")[position]]
-        return [], kwargs
+        leading = takewhile(kwargs.__contains__, list(self.parameters)[:2])
+        return [kwargs.pop(name) for name in leading], kwargs
 
     @contextmanager
     def _injecting(self, features: Tensor) -> Iterator[None]:

@@ -93,7 +93,9 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
             "the model is random in evaluation mode; give F.dropout training=self.training"
         )
     _check_masks(runner, trial, output)
-    depth, local = _spread(runner, trial, pooled, len(calls))
+    # A gate on the edges is in the degrees, which reach one hop further.
+    hops = len(calls) + any(gate.over == "edges" for gate in runner.gates)
+    depth, local = _spread(runner, trial, pooled, hops)
     return Survey(depth, sum(layers), local, sum(node_floats), sum(edge_floats))
 
 

@@ -1,7 +1,7 @@
 """Read a model's structure by running it once on a small graph, with PyG's layers as leaves."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,9 +12,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch_geometric.nn import MessagePassing
 
+from gnnxbench.engine.gates import Gate, Gated
 from gnnxbench.engine.graph import Graph
 from gnnxbench.engine.lowering import LAYERS
-from gnnxbench.engine.ops import NotLowered, Op, Pool
+from gnnxbench.engine.ops import Gating, NotLowered, Op, Pool
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.program import Builder, Program
 from gnnxbench.engine.rowwise import Call, lower_call
@@ -28,9 +29,10 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_
 
 @dataclass(frozen=True)
 class Given:
-    """An input that is no node state: the edges, the batch vector or an edge attribute."""
+    """An input that is no node state: the edges, the batch vector, an edge attribute or gates."""
 
     name: str
+    gating: Gating | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Tracer(TorchFunctionMode):
         self.reads_sizes = False
         self._known: dict[Tensor, Op | Given | Opaque] = {}
         self._layers = 0
+        self.gates: tuple[Op, ...] = ()  # the one on the edges of the `Gated` that is running
 
     def trace(self, runner: Runner) -> Program:
         inputs = runner.inputs(self.sample, self.sample.copies(1))
@@ -70,14 +73,42 @@ class Tracer(TorchFunctionMode):
             for name, module in runner.module.named_modules():
                 if any(hooks for key, hooks in vars(module).items() if key.endswith(_HOOKS)):
                     raise NotLowered(f"a hook on {name or 'the model'}")
-                if type(module) in LAYERS or isinstance(module, MessagePassing):
+                if stand_in := self._forward_of(module):
                     if "forward" in vars(module):
                         raise NotLowered(f"a replaced `forward` on {name}")
-                    vars(module)["forward"] = partial(self._leaf, module)
+                    vars(module)["forward"] = stand_in
                     undo.callback(delattr, module, "forward")
             with visible_pooling(), self:
                 output = runner(inputs)
         return Program(self.op(output), self.build.states)
+
+    def _forward_of(self, module: nn.Module) -> Callable[..., Tensor] | None:
+        if isinstance(module, Gate) and type(module).forward is Gate.forward:
+            return partial(self._gate, module)
+        if type(module) is Gated and module.gate.over == "edges":
+            return partial(module.run, partial(self._behind, module.gate))
+        if type(module) in LAYERS or isinstance(module, MessagePassing):
+            return partial(self._leaf, module)
+        return None
+
+    def _gate(self, gate: Gate, x: Tensor, edge_index: Tensor | None = None) -> Tensor:
+        terms = tuple(self.build.linear(self.op(x), weight) for weight in gate.projections())
+        gating = Gating(terms, 1, gate)
+        if gate.over == "nodes":
+            return self._stand_in(gating).flatten()
+        if edge_index is None or self._known.get(edge_index) != _EDGES or self.graph.layout:
+            raise NotLowered("a gate on other edges than the given ones")
+        gates = self.sample.x.new_ones(self.sample.edge_count)
+        self._known[gates] = Given("the gates", gating)
+        return gates
+
+    @contextmanager
+    def _behind(self, gate: Gate, x: Tensor, edge_index: Tensor) -> Iterator[Tensor]:
+        if self.gates:
+            raise NotLowered("one gated model inside another")
+        _, self.gates = self.edge_weights(gate(x, edge_index))
+        yield x
+        self.gates = ()
 
     def _leaf(self, layer: nn.Module, *args: Any, **kwargs: Any) -> Tensor:
         if type(layer) not in LAYERS:
@@ -119,17 +150,19 @@ class Tracer(TorchFunctionMode):
         self.build.states.append(op)
         return op
 
-    def edge_values(self, values: Tensor | None) -> str | None:
-        """The name of the edge attribute that a layer takes as its weights."""
+    def edge_weights(self, values: Tensor | None) -> tuple[str | None, tuple[Op, ...]]:
+        """What weighs a layer's edges: the name of an edge attribute, and a gate."""
         if values is None:
-            return None
+            return None, self.gates
         known = self._known.get(values)
+        if isinstance(known, Given) and known.gating and not self.gates:
+            return None, (known.gating,)
         attributes = self.sample.edge_attrs
         if not (isinstance(known, Given) and known.name in attributes):
             raise NotLowered("edge weights that the model computes")
         if attributes[known.name].shape[1:].numel() != 1:
             raise NotLowered("edge weights with several columns")
-        return known.name
+        return known.name, self.gates
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

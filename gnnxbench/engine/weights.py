@@ -82,9 +82,13 @@ class Messages:
         total = self._route(keep)
         return (self._route(scale * keep) + (total == 0)) / total.where(total > 0, 1)
 
-    def kept(self, keep: Tensor) -> Tensor:
-        """[e, V] to [messages, V]. The layer adds a deleted loop again."""
-        return self.weighted(keep * self._proper[:, None], 1.0) if self.loops else keep
+    def kept(self, keep: Tensor | None, reach: int) -> Tensor | None:
+        """[e, V] or [e + r, V] to [messages, V]. The layer adds a deleted loop again."""
+        if keep is None:
+            return None
+        if self.loops:
+            keep = self.weighted(keep[: len(self._proper)] * self._proper[:, None], 1.0)
+        return keep[: self.count(reach)]
 
     def weighted(self, excess: Tensor, fill: float) -> Tensor:
         """[e, V] weights of edges, less `fill` for the user's loops, to those of messages."""
@@ -133,7 +137,8 @@ class Coefficients:
         if keep is not None and len(keep) > edges:
             rim, rim_excess, degree = self._rim_parts
             degree = degree + collect(rim, rim_excess * keep[edges:])
-        root = (degree + collect(inner, excess)).rsqrt().nan_to_num(torch.nan, 0.0)
+        degree = degree + collect(inner, excess)
+        root = degree.where(degree != 0, torch.inf).rsqrt()
         return weights * root.index_select(0, adjacency.source).mul_(
             root.index_select(0, adjacency.receiver)
         )

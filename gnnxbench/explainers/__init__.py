@@ -25,5 +25,8 @@ EXPLAINERS: "Registry[Explainer]" = Registry(
         "cam": _entry("cam:CAM", "Class activation map of a model that pools"),
         "gradcam": _entry("cam:GradCAM", "Node states weighed by their gradients"),
         "gnnexplainer": _entry("gnnexplainer:GNNExplainer", "A soft mask learned for each target"),
+        "kedge": _entry("kedge:KEdge", "The learned edge gates of a gated model"),
+        "knode": _entry("kedge:KNode", "The learned node gates of a gated model"),
+        "pool_attention": _entry("pool_attention:PoolAttention", "Weights of attention pooling"),
     },
 )

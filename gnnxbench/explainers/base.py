@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -10,13 +10,21 @@ from torch import Tensor
 from gnnxbench.core.specs import Options
 from gnnxbench.engine import Binding, Field, Probe, Scores
 
+Incident = Literal["mean", "sum", "max"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Explainer(Options, ABC):
     # Give both directions of an edge the same score.
     symmetric: bool = False
-    # How edge scores become a node's score, where the method scores only edges.
-    incident: Literal["mean", "sum", "max"] = "mean"
+
+    # Whether the harness also runs it on the gated twins of a model.
+    on_twins: ClassVar[bool] = False
+
+    @property
+    def to_nodes(self) -> Incident:
+        """How a node's score follows from its edges', where the method scores only edges."""
+        return "mean"
 
     @property
     def dense(self) -> bool:
@@ -32,7 +40,7 @@ class Explainer(Options, ABC):
 
 
 def complete(
-    field: Field, scores: Scores, symmetric: bool = False, incident: str = "mean"
+    field: Field, scores: Scores, symmetric: bool = False, incident: Incident = "mean"
 ) -> tuple[Tensor, Tensor]:
     """Node and edge scores, with the missing kind derived from the other."""
     nodes, edges = scores

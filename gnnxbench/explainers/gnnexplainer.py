@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gnnxbench.engine import Edit, Field, Probe, Scaled, Scores
 from gnnxbench.engine.probe import gradients
-from gnnxbench.explainers.base import Explainer
+from gnnxbench.explainers.base import Explainer, Incident
 
 
 class _Mask:
@@ -56,6 +56,11 @@ class GNNExplainer(Explainer):
     edge_ent: NonNegativeFloat = 1.0
     node_feat_size: NonNegativeFloat = 1.0
     node_feat_ent: NonNegativeFloat = 0.1
+    reduce: Incident = "mean"  # from edges to a node's score, without a feature mask
+
+    @property
+    def to_nodes(self) -> Incident:
+        return self.reduce
 
     @property
     def dense(self) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 from gnnxbench.engine import Probe, Scaled, Scores, Shifted
 from gnnxbench.engine.edit import FeatureEdit
 from gnnxbench.engine.noise import POOL_BITS
-from gnnxbench.explainers.base import Explainer
+from gnnxbench.explainers.base import Explainer, Incident
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +24,14 @@ class Gradients(Explainer):
     over: Literal["features", "edges"] = "features"
     # From features to a node's score. For an edge, `l2` is the absolute value.
     reduce: Literal["l2", "sum"] = "l2"
+    incident: Incident = "mean"  # from edges to a node's score
 
+    on_twins: ClassVar[bool] = True
     times_input: ClassVar[bool] = False
+
+    @property
+    def to_nodes(self) -> Incident:
+        return self.incident
 
     @property
     def points(self) -> int:

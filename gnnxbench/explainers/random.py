@@ -1,6 +1,7 @@
 """The baseline that every table shows."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from gnnxbench.engine import Probe, Scores
 from gnnxbench.explainers.base import Explainer
@@ -9,6 +10,8 @@ from gnnxbench.explainers.base import Explainer
 @dataclass(frozen=True, kw_only=True)
 class Random(Explainer):
     """Independent uniform scores for nodes and edges. A mean over edges would favour leaves."""
+
+    on_twins: ClassVar[bool] = True
 
     def __call__(self, probe: Probe) -> Scores:
         return Scores(

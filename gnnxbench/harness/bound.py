@@ -16,7 +16,7 @@ from gnnxbench.core.specs import Options
 from gnnxbench.engine import Binding, Over, Probe, Scores
 from gnnxbench.engine.head import Head, Mode, ReturnType
 from gnnxbench.explainers import EXPLAINERS
-from gnnxbench.explainers.base import Explainer, complete
+from gnnxbench.explainers.base import Explainer, Incident, complete
 from gnnxbench.explainers.given import Function, Given
 from gnnxbench.metrics import METRICS
 from gnnxbench.metrics.base import Case, Metric
@@ -101,7 +101,7 @@ class Bound:
         ids, seed = self.binding.targets(targets), Settings(seed=seed).seed
         method.check(self.binding)
         return self._collect(
-            self._pack(probe, method(probe), method.symmetric, method.incident)
+            self._pack(probe, method(probe), method.symmetric, method.to_nodes)
             for probe in self.binding.probes(ids, seed, method.dense)
         )
 
@@ -117,7 +117,7 @@ class Bound:
         )
 
     def _pack(
-        self, probe: Probe, scores: Scores, symmetric: bool = False, incident: str = "mean"
+        self, probe: Probe, scores: Scores, symmetric: bool = False, incident: Incident = "mean"
     ) -> dict[str, Tensor]:
         field = probe.field
         ids = field.ids("nodes")

@@ -1,0 +1,262 @@
+"""Evaluate a program under an edit, on the rows of a field that each step needs."""
+
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gnnx_kernels.linear import linear
+from gnnx_kernels.perturb import perturb
+from gnnx_kernels.propagate import Adjacency, edge_softmax, propagate
+from gnnxbench.engine import ops
+from gnnxbench.engine.edit import Edit, Scaled, Shifted, Swapped
+from gnnxbench.engine.layout import Layout, of_rows
+from gnnxbench.engine.ops import Op
+from gnnxbench.engine.weights import collect
+
+# Their results are new tensors that autograd does not keep.
+_OVERWRITABLE = (ops.Linear, ops.Reduce, ops.Shift, ops.Add, ops.Times)
+
+
+class Pass:
+    """One evaluation under one edit. This alone knows about masks and trimming."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        base: "Pass | None",
+        edit: Edit,
+        given: dict[Op, Tensor] | None = None,
+        overwrite: bool = True,
+    ) -> None:
+        self.layout, self.program, self.field = layout, layout.program, layout.field
+        self._base = base
+        self.given, self.overwrite = given or {}, overwrite
+        self.values: dict[Op, Tensor | None] = dict(self.given)
+        self.features = edit.features
+        keep, keep_nodes = edit.deletions(self.field)
+        # Masks are [elements, V] from here on.
+        self.scale, self.keep, self.keep_nodes = (
+            None if mask is None else mask.T.to(layout.features.x.dtype).contiguous()
+            for mask in (edit.scale, keep, keep_nodes)
+        )
+        parts = {"features": given or edit.features, "scale": edit.scale, "keep": keep}
+        self.edited = {name for name, part in parts.items() if part is not None}
+        self._scales: dict[bool, Tensor] = {}
+
+    @property
+    def base(self) -> "Pass":
+        """The unedited pass, which holds whatever an edit leaves unchanged."""
+        return self._base or self
+
+    def value(self, op: Op, rows: int | None = None) -> Tensor:
+        value = self.lookup(op)
+        assert value is not None
+        return value if rows is None or rows == len(value) else value[:rows]
+
+    def lookup(self, op: Op) -> Tensor | None:
+        if op not in self.values:
+            base = self.base
+            unchanged = self is not base and self.edited.isdisjoint(op.senses)
+            self.values[op] = base.lookup(op) if unchanged else self._compute(op)
+        return self.values[op]
+
+    def _spare(self, op: Op) -> bool:
+        """Whether the one reader of this value may overwrite it."""
+        own = self.overwrite and op not in self.given and not self.edited.isdisjoint(op.senses)
+        return own and isinstance(op, _OVERWRITABLE) and self.program.uses[op] == 1
+
+    def _compute(self, op: Op) -> Tensor | None:
+        reach, features = self.program.reach[op], self.features
+        if isinstance(op, ops.Fixed):
+            return self.layout.coefficients[op](self._keep(op))
+        if isinstance(op, ops.Gating):
+            return self._gates(op, reach)
+        only_features = op.stem and self.edited == {"features"}
+        if only_features and isinstance(features, Scaled) and features.factors.size(1) == 1:
+            clean = self.base.value(op)
+            return clean * features.factors.to(clean.dtype)
+        if isinstance(op, ops.Project):
+            return self._project(op, self.field.rows(reach))
+        if isinstance(op, ops.Attention):
+            return self._attention(op, reach)
+        if isinstance(op, ops.Reduce):
+            return self._reduce(op, reach)
+        rows = None if op.pooled else self.field.rows(reach)
+        inputs = [self.value(each, rows) for each in op.inputs]
+        x = inputs[0]
+        match op:
+            case ops.Linear():
+                return self._costly(op, x)
+            case ops.Shift():
+                return x.add_(op.bias) if self._spare(op.inputs[0]) else x + op.bias
+            case ops.Times():
+                return x * op.factor
+            case ops.Product():
+                return x * inputs[1]
+            case ops.Relu():
+                return x.relu_() if self._spare(op.inputs[0]) else x.relu()
+            case ops.Add():
+                for own, other, source in zip(inputs, inputs[::-1], op.inputs, strict=True):
+                    if self._spare(source) and own.size(1) >= other.size(1):
+                        return own.add_(other)
+                return x + inputs[1]
+            case ops.Pool():
+                return self._pool(op, *inputs)
+            case ops.Rowwise():
+                variants = max(each.size(1) for each in inputs)
+                flat = (each.expand(-1, variants, -1).flatten(0, 1) for each in inputs)
+                return op.function(*flat).reshape(len(x), variants, op.width)
+        raise AssertionError(op)
+
+    def _costly(self, op: Op, x: Tensor) -> Tensor:
+        group, recent = self.layout.recent.get(op, ([], None))
+        # On a GPU, counting the changed rows would stall the device.
+        swapping = isinstance(self.features, Swapped) and x.is_cpu and not x.requires_grad
+        if not (swapping and recent and recent.useful and len(x)):
+            return of_rows(op, x)
+        self.values.update(zip(group, recent(x), strict=True))
+        return self.value(op)
+
+    def _gates(self, op: ops.Gating, reach: int) -> Tensor:
+        field, gate = self.field, op.gate
+        if gate.over == "nodes":
+            terms = self.value(op.inputs[0], field.rows(reach))
+            return self._costly(op, gate.logits(terms.flatten(0, 1)).unflatten(0, terms.shape[:2]))
+        count = field.edges_into(reach)
+        source, receiver = field.source[:count], field.receiver[:count]
+        terms = self.value(op.inputs[0]).index_select(0, source)
+        terms = terms + self.value(op.inputs[1]).index_select(0, receiver)
+        values = gate.logits(terms.flatten(0, 1)).unflatten(0, terms.shape[:2])
+        values, proper = padded(values, len(field.edges)), self.layout.proper
+        if gate.competes:
+            keep = proper if self.keep is None else proper * self.keep[: len(proper)]
+            values = head_softmax(self.layout.incoming, values, keep).unflatten(1, (-1, 2))
+        gates = self._costly(op, values)
+        return gates.where(proper[:, :, None] > 0, 1) if len(field.graph.loops) else gates
+
+    def _keep(self, op: ops.Weights) -> Tensor | None:
+        """What is left of each edge after deletions and the gate."""
+        if op.gating is None:
+            return self.keep
+        gates = self.value(op.gating)[:, :, 0]
+        if self.keep is None:
+            return gates
+        return self.keep * F.pad(gates, (0, 0, 0, len(self.keep) - len(gates)), value=1.0)
+
+    @cached_property
+    def _choice(self) -> Tensor:
+        """[n, V] rows of the table of noise and nodes."""
+        features = self.features
+        assert isinstance(features, Shifted | Swapped)
+        if isinstance(features, Shifted):
+            return features.rows.T
+        own = self.layout.distinct[1] + len(features.pool.rows)
+        return torch.where(features.kept, own, features.rows).T
+
+    def _project(self, op: ops.Project, rows: int) -> Tensor:
+        features, layout = self.features, self.layout
+        if features is None:
+            return layout.projected(op)
+        if isinstance(features, Tensor):
+            x = features[:, :rows]
+            return (x if op.weight is None else linear(x, op.weight, None)).transpose(0, 1)
+        if isinstance(features, Scaled):
+            clean = self.base.value(op)
+            return clean * features.factors.T[:rows, :, None].to(clean.dtype)
+        chosen = perturb(layout.table(op, features.pool), self._choice[:rows])
+        return chosen.add_(self.base.value(op)) if isinstance(features, Shifted) else chosen
+
+    def _attention(self, op: ops.Attention, reach: int) -> Tensor:
+        messages = self.layout.messages[op.loops is not None]
+        adjacency = messages.adjacency(reach)
+        source, receiver = map(self.value, op.inputs[:2])
+        logits = F.leaky_relu(
+            source.index_select(0, adjacency.source) + receiver.index_select(0, adjacency.receiver),
+            op.slope,
+        )
+        if op.vector is not None:
+            logits = linear(logits, torch.block_diag(*op.vector), None)
+        keep = messages.kept(self._keep(op), reach)
+        return head_softmax(adjacency, logits, keep)
+
+    def _reduce(self, op: ops.Reduce, reach: int) -> Tensor:
+        sent, weights = op.inputs
+        assert isinstance(weights, ops.Weights)
+        layout, features, heads = self.layout, self.features, weights.width
+        loops = weights.loops is not None
+        messages = layout.messages[loops]
+        adjacency = messages.adjacency(reach)
+        count = adjacency.edges
+        weight = self.lookup(weights)
+        if weight is not None and len(weight) > count:
+            weight = weight[:count]
+        if self.scale is not None:
+            if loops not in self._scales:
+                self._scales[loops] = messages.scales(self.scale, self.keep)
+            scale = self._scales[loops][:count]
+            if weight is not None:
+                scale = (weight.unflatten(1, (-1, heads)) * scale[:, :, None]).flatten(1)
+            weight = scale
+
+        if op.how == "max":
+            sending = self.value(sent).index_select(0, adjacency.source)
+            sending = sending if weight is None else sending * weight[:, :, None]
+            return _largest(adjacency, sending, messages.kept(self.keep, reach))
+        if isinstance(sent, ops.Project) and sent not in self.given:
+            # Read the shared table, and never lay out the outermost rows, which are most.
+            if features is None:
+                table = layout.table(sent)
+                adjacency = messages.adjacency(reach, (layout.distinct[1], len(table)))
+                return _propagate(adjacency, table[:, None], weight, heads)
+            one_weight = weight is None or weight.size(1) == 1
+            if isinstance(features, Shifted | Swapped) and one_weight:
+                table, choice = layout.table(sent, features.pool), self._choice[: adjacency.senders]
+                if isinstance(features, Swapped):
+                    return perturb(table, choice, adjacency, weight)
+                if op.stem and self.edited == {"features"}:
+                    return perturb(table, choice, adjacency, weight).add_(self.base.value(op))
+        return _propagate(adjacency, self.value(sent, adjacency.senders), weight, heads)
+
+    def _pool(self, op: ops.Pool, x: Tensor, gate: Tensor | None = None) -> Tensor:
+        members, keep = self.layout.members, self.keep_nodes
+        if gate is not None:
+            return _propagate(members, x, head_softmax(members, gate, keep), gate.size(2))
+        if op.how == "max":
+            return _largest(members, x, keep)
+        total = propagate(members, x, keep)
+        if op.how == "sum":
+            return total
+        count = members.ptr.diff()[:, None] if keep is None else collect(members, keep)
+        return total / count.clamp_min(1)[:, :, None]
+
+
+def padded(values: Tensor, rows: int) -> Tensor:
+    return values if len(values) == rows else F.pad(values, (0, 0, 0, 0, 0, rows - len(values)))
+
+
+def _propagate(adjacency: Adjacency, x: Tensor, weight: Tensor | None, heads: int) -> Tensor:
+    """[senders, V, heads * C] rows under [messages, V * heads] weights."""
+    if heads == 1:
+        return propagate(adjacency, x, weight)
+    out = propagate(adjacency, x.reshape(len(x), -1, x.size(2) // heads), weight)
+    return out.view(adjacency.receivers, -1, x.size(2))
+
+
+def head_softmax(adjacency: Adjacency, logits: Tensor, keep: Tensor | None) -> Tensor:
+    """[messages, V, heads] logits and [messages, V] `keep` to [messages, V * heads]."""
+    heads = logits.size(2)
+    if keep is not None and heads > 1:
+        keep = keep.repeat_interleave(heads, 1)
+    return edge_softmax(adjacency, logits.flatten(1), keep)
+
+
+def _largest(adjacency: Adjacency, values: Tensor, keep: Tensor | None) -> Tensor:
+    """The maximum of [messages, V, C] values at each receiver, or 0 where none is kept."""
+    if keep is not None:
+        values = values.where(keep[:, :, None] > 0, -torch.inf)
+    index = adjacency.receiver[:, None, None].expand_as(values)
+    out = values.new_zeros(adjacency.receivers, *values.shape[1:])
+    out = out.scatter_reduce(0, index, values, "amax", include_self=False)
+    return out if keep is None else out.masked_fill(out == -torch.inf, 0)

@@ -1,4 +1,4 @@
-"""The command line. Only `run` and `download` import torch, and only once they are called."""
+"""The command line. A command that needs torch imports it only once it is called."""
 
 from gnnxbench.cli.commands import app
 

@@ -15,6 +15,7 @@ from gnnxbench.datasets import DATASETS
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.metrics import METRICS
 from gnnxbench.models import MODELS
+from gnnxbench.studies import STUDIES
 
 app = typer.Typer(
     add_completion=False,
@@ -29,6 +30,7 @@ REGISTRIES: dict[str, Registry[Any]] = {
     "models": MODELS,
     "explainers": EXPLAINERS,
     "metrics": METRICS,
+    "studies": STUDIES,
 }
 
 
@@ -37,6 +39,7 @@ class Kind(StrEnum):
     models = "models"
     explainers = "explainers"
     metrics = "metrics"
+    studies = "studies"
 
 
 class Format(StrEnum):
@@ -50,6 +53,12 @@ def _specs(flag: str, default: str) -> Any:
 DataDir = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Raw dataset files, only read. Default: $GNNXBENCH_DATA."),
+]
+Quick = Annotated[
+    bool, typer.Option("--quick", help="Fewer targets, samples and epochs: a first look.")
+]
+Offline = Annotated[
+    bool, typer.Option("--offline", help="Download nothing; skip datasets that need it.")
 ]
 
 
@@ -99,19 +108,16 @@ def run(
             "--device", metavar="auto|cpu|cuda", help="Repeatable. Default: every device present."
         ),
     ] = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Fewer targets, samples and epochs: a first look.")
-    ] = False,
+    quick: Quick = False,
     data_dir: DataDir = None,
-    offline: Annotated[
-        bool, typer.Option("--offline", help="Download nothing; skip datasets that need it.")
-    ] = False,
+    offline: Offline = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")] = Path("results"),
 ) -> None:
     """Train models, explain them, and rank the explainers.
 
     A SPEC is name or name:key=value,key=value; `gnnxbench list` shows the names, and the name
-    `all` combines with others. The leaderboard covers every cell stored in the results folder.
+    `all` combines with others. The leaderboard covers every cell stored in the results folder,
+    and a cell that is stored there is not run again.
 
     \b
     gnnxbench run --all --quick
@@ -134,6 +140,33 @@ def run(
             quick=quick,
         )
         raise typer.Exit(run_and_show(plan, Files.from_environment(data_dir, offline), out))
+
+
+@app.command()
+def reproduce(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A spec; see `list studies`.")],
+    quick: Quick = False,
+    data_dir: DataDir = None,
+    offline: Offline = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results/STUDY.")
+    ] = None,
+) -> None:
+    """Rerun a published experiment, and print each published value beside ours.
+
+    A run that was interrupted goes on where it stopped.
+
+    \b
+    gnnxbench reproduce gradient_fidelity --quick
+    gnnxbench reproduce kedge_fidelity:dataset=cora,seeds=3
+    """
+    with plain_errors():
+        from gnnxbench.cli.progress import reproduce_and_show
+        from gnnxbench.datasets.files import Files
+        from gnnxbench.studies.reproduction import Reproduction
+
+        ready = Reproduction(study, quick, out)
+        raise typer.Exit(reproduce_and_show(ready, Files.from_environment(data_dir, offline)))
 
 
 @app.command("list")

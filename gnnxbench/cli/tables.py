@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gnnxbench.report.schema import Row, Summary
+from gnnxbench.report.schema import REMOVED, Row, Summary
 
 LEGEND = (
     "* best, or tied with the best (paired bootstrap, Holm-corrected)\n"
@@ -54,6 +54,10 @@ def _title(row: Row) -> Text:
     facts = []
     if row.model_accuracy is not None:
         facts.append(f"accuracy {row.model_accuracy:.3f}")
+    if row.model_roc_auc is not None:
+        facts.append(f"ROC-AUC {row.model_roc_auc:.3f}")
+    if REMOVED in row.metrics:
+        facts.append(f"removed {row.metrics[REMOVED].mean:.3f}")
     if row.status == "ok":
         facts += [_counted(row.targets, "target"), _counted(len(row.seeds), "seed")]
         facts += [f"{row.engine} engine"]
@@ -65,8 +69,12 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+def _scores(row: Row) -> dict[str, Summary]:
+    return {name: summary for name, summary in row.metrics.items() if name != REMOVED}
+
+
 def _blocks(rows: Sequence[Row], width: int) -> Iterator[Table]:
-    metrics = {name: summary for row in rows for name, summary in row.metrics.items()}
+    metrics = {name: summary for row in rows for name, summary in _scores(row).items()}
     leads = [row.metrics.get(next(iter(metrics), "")) for row in rows]
     ranks = Column(["#"], [str(lead.rank) if lead and lead.rank else "-" for lead in leads])
     names = Column(["explainer"], [row.explainer for row in rows])
@@ -152,7 +160,9 @@ def _caveats(row: Row) -> Iterator[str]:
     }
     for flag in row.flags:
         yield f"flag {flag}" + (f" ({affected[flag]} of {total})" if flag in affected else "")
-    if partial := [f"{name} {one.count}" for name, one in row.metrics.items() if one.count < total]:
+    if partial := [
+        f"{name} {one.count}" for name, one in _scores(row).items() if one.count < total
+    ]:
         yield f"defined values, of {total}: {', '.join(partial)}"
     if row.inapplicable:
         yield f"does not apply: {', '.join(row.inapplicable)}"

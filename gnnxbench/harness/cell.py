@@ -54,6 +54,7 @@ class Task(Record):
     data_hash: str
     target_ids: list[int]
     model_options: dict[str, JsonValue]
+    gate_options: dict[str, JsonValue] | None = None  # of a gated twin
     quick: bool
 
 
@@ -63,7 +64,10 @@ class Weights(Record):
     hash: str
     accuracy: float
     majority_accuracy: float
+    roc_auc: float | None = None  # where the classes are too uneven for accuracy
     features: str
+    removed: float | None = None  # the share of a twin's gates that are 0
+    collapsed: bool = False  # all its gates are equal
 
 
 class Scores(Record):
@@ -81,6 +85,7 @@ class Result(Record):
     engine: str
     engine_reason: str | None
     seconds: float
+    fit_seconds: float = 0.0
     peak_bytes: int
     constant_targets: int
     non_finite_targets: int
@@ -103,6 +108,8 @@ class Cell(Record):
     task: Task | None = None
     weights: Weights | None = None
     result: Result | None = None
+    # By the key of each metric that was asked for, the hash of the code that did the work.
+    code: dict[str, str | None] = Field(default_factory=dict)
     environment: Environment
     finished: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -21,6 +22,7 @@ from gnnxbench.metrics import METRICS
 from gnnxbench.metrics.base import Metric
 from gnnxbench.models import MODELS
 from gnnxbench.models.base import Architecture
+from gnnxbench.models.gating import Gating
 
 T = TypeVar("T", bound=Options)
 Axis: TypeAlias = str | T | Iterable[str | T] | None
@@ -29,6 +31,10 @@ ALL = "all"
 SECOND_MODEL = "gat"
 QUICK_TARGETS = 20
 QUICK_METRIC_OPTIONS = {"samples": 5, "steps": 8}
+# A twin's fields are larger, and its gates are computed again for each sample.
+TWIN_TARGETS = 100
+TWIN_METRIC_OPTIONS = {"samples": 10, "steps": 16}
+_GATES = {"edges": "kedge", "nodes": "knode"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,17 @@ class Named(Generic[T]):
     def choice(self) -> Choice:
         options = {field.name: getattr(self.value, field.name) for field in fields(self.value)}
         return Choice(spec=self.spec, options=to_jsonable_python(options, fallback=repr))
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The explainers of a model itself, or of its twin behind `gate`."""
+
+    gate: Named[Gating] | None
+    explainers: list[Named[Explainer]]
+
+    def name(self, model: str) -> str:
+        return f"{model}+{self.gate.spec}" if self.gate else model
 
 
 @dataclass(frozen=True)
@@ -90,38 +107,59 @@ class Plan:
             quick=quick,
         )
 
+    @cached_property
+    def lineups(self) -> list[Lineup]:
+        """The model's own, then one for each twin that the explainers need."""
+        plain = []
+        readers: dict[Gating, list[Named[Explainer]]] = {}
+        for one in self.explainers:
+            if gating := getattr(one.value, "gating", None):
+                readers.setdefault(gating, []).append(one)
+            else:
+                plain.append(one)
+        shared = [one for one in plain if one.value.on_twins]
+        twins = [Lineup(_gate(gating), shared + own) for gating, own in readers.items()]
+        return [Lineup(None, plain), *twins]
+
     @property
     def cells_per_dataset(self) -> int:
         """An upper bound: a named model may turn out to be one of the dataset's two."""
         models = len(self.model_specs) + (ALL in self.model_specs)
-        return models * len(self.explainers) * len(self.devices) * len(self.seeds)
+        explainers = sum(len(lineup.explainers) for lineup in self.lineups)
+        return models * explainers * len(self.devices) * len(self.seeds)
 
     def models(self, dataset: Dataset) -> list[Named[Architecture]]:
         specs = _expand(self.model_specs, [dataset.model, SECOND_MODEL])
         return _configured(MODELS, specs, dataset.model_options)
 
-    def metrics(self, dataset: Dataset) -> list[Named[Metric]]:
+    def metrics(self, dataset: Dataset, *, twin: bool = False) -> list[Named[Metric]]:
         defaults = dict(dataset.metric_options)
-        if self.quick:
+        if self.quick or twin:
+            limits = QUICK_METRIC_OPTIONS if self.quick else TWIN_METRIC_OPTIONS
             for name in {name_in(spec) for spec in self.metric_specs if isinstance(spec, str)}:
-                defaults[name] = _shrunk(METRICS.create(name, defaults.get(name)))
+                defaults[name] = _shrunk(METRICS.create(name, defaults.get(name)), limits)
         return _configured(METRICS, self.metric_specs, defaults)
 
-    def targets(self, dataset: Dataset) -> list[int]:
+    def targets(self, dataset: Dataset, *, twin: bool = False) -> list[int]:
         """A fixed draw from the candidates. Fewer targets are a subset of more."""
-        default = min(dataset.targets, QUICK_TARGETS) if self.quick else dataset.targets
+        limit = QUICK_TARGETS if self.quick else TWIN_TARGETS if twin else dataset.targets
         shuffled = np.random.default_rng(0).permutation(dataset.candidates.numpy())
-        return sorted(shuffled[: self.target_count or default].tolist())
+        return sorted(shuffled[: self.target_count or min(dataset.targets, limit)].tolist())
 
 
 def sources(datasets: Axis[Source]) -> list[Named[Source]]:
     return _configured(DATASETS, _expand(_checked(DATASETS, Source, datasets), DATASETS))
 
 
-def _shrunk(metric: Metric) -> dict[str, Any]:
+def _gate(gating: Gating) -> Named[Gating]:
+    """Named by its options, and not as typed, so that explainers which share it share a table."""
+    _, colon, options = EXPLAINERS.describe(gating).partition(":")  # type: ignore[arg-type]
+    return Named(_GATES[gating.over] + colon + options, gating)
+
+
+def _shrunk(metric: Metric, limits: Mapping[str, int]) -> dict[str, Any]:
     options = {field.name: getattr(metric, field.name) for field in fields(metric)}
-    limits = QUICK_METRIC_OPTIONS.items()
-    return options | {key: min(options[key], limit) for key, limit in limits if key in options}
+    return options | {key: min(options[key], limits[key]) for key in limits if key in options}
 
 
 def _positive(name: str, value: int) -> int:

@@ -11,7 +11,10 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from gnnxbench.core.errors import InputError
-from gnnxbench.harness.cell import FORMAT_VERSION, Cell, name_in
+from gnnxbench.harness.cell import FORMAT_VERSION, Cell, Status, name_in
+
+_SETTLED: tuple[Status, ...] = ("ok", "unsupported")
+_SETBACKS: tuple[Status, ...] = ("skipped", "failed")
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -59,14 +62,34 @@ class Store:
 
     def put(self, cell: Cell) -> None:
         """Store `cell`. It replaces only the same work, and keeps that cell's other metrics."""
-        path = self._cells / _name(cell)
+        path = self._path(cell, cell.status)
         with self._lock:
-            if cell.result and path.exists() and (before := _read(path).result):
+            if cell.result and path.exists() and (before := (stored := _read(path)).result):
                 scores = {one.metric.key: one for one in before.scores + cell.result.scores}
                 inapplicable = dict.fromkeys(before.inapplicable + cell.result.inapplicable)
                 both = {"scores": list(scores.values()), "inapplicable": list(inapplicable)}
-                cell = cell.model_copy(update={"result": cell.result.model_copy(update=both)})
+                result = cell.result.model_copy(update=both)
+                cell = cell.model_copy(update={"result": result, "code": stored.code | cell.code})
             write_atomically(path, cell.model_dump_json() + "\n")
+
+    def resume(self, attempt: Cell) -> Cell | None:
+        """The stored cell that has settled the work of `attempt`, by the same code, if any.
+
+        It overtakes the setbacks that came after it, as the attempt would have.
+        """
+        if not (attempt.code and all(attempt.code.values())):
+            return None
+        with self._lock:
+            paths = (self._path(attempt, status) for status in _SETTLED)
+            stored = (_read(path) for path in paths if path.exists())
+            cell = next((one for one in stored if attempt.code.items() <= one.code.items()), None)
+            if cell:
+                stage = attempt
+                for unknown in ({}, {"weights": None}, {"task": None}, {"model": None}):
+                    stage = stage.model_copy(update=unknown)
+                    for status in _SETBACKS:
+                        self._path(stage, status).unlink(missing_ok=True)
+        return cell
 
     def cells(self) -> list[Cell]:
         """The stored cells, oldest first, less the setbacks that a later attempt overtook."""
@@ -81,13 +104,12 @@ class Store:
             attempted.update(work[: stage + 1] for stage in range(len(work)))
         return current[::-1]
 
-
-def _name(cell: Cell) -> str:
-    # The status is part of the name, so that a failure never replaces a result.
-    specs = (cell.dataset.spec, cell.model or "", cell.explainer.spec)
-    names = (re.sub(r"\W", "", name_in(spec), flags=re.ASCII)[:40] for spec in specs)
-    digest = sha256("\n".join(cell.work).encode()).hexdigest()[:16]
-    return f"{'-'.join(filter(None, names))}-{digest}.{cell.status}.json"
+    def _path(self, cell: Cell, status: Status) -> Path:
+        # The status is part of the name, so that a failure never replaces a result.
+        specs = (cell.dataset.spec, cell.model or "", cell.explainer.spec)
+        names = (re.sub(r"\W", "", name_in(spec), flags=re.ASCII)[:40] for spec in specs)
+        digest = sha256("\n".join(cell.work).encode()).hexdigest()[:16]
+        return self._cells / f"{'-'.join(filter(None, names))}-{digest}.{status}.json"
 
 
 def _read(path: Path) -> Cell:

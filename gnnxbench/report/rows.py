@@ -6,12 +6,19 @@ from hashlib import sha256
 from statistics import fmean
 from typing import Any
 
-from gnnxbench.harness.cell import BASELINE, Cell, Choice, Environment, Scores, name_in
+import numpy as np
+
+from gnnxbench.harness.cell import BASELINE, Cell, Choice, Environment, Scores, Weights, name_in
 from gnnxbench.report.ranking import BySeed, summarize
-from gnnxbench.report.schema import Row, Summary
+from gnnxbench.report.schema import REMOVED, Row, Summary
+from gnnxbench.report.statistics import intervals
 
 # A metric is saturated if random scores come this close to its best value.
 SATURATION = 0.01
+# A twin has reached its `remove` if it comes this close, as in Table 6 of Nauen (2021).
+REACH = 0.02
+# A few small fields are symmetric, so that any method scores them evenly. More is a fault.
+CONSTANT_SHARE = 0.1
 
 
 def tables(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
@@ -89,14 +96,31 @@ def _saturates(summary: Summary, metric: Scores) -> bool:
 def _flags(group: Sequence[Cell], environment: Environment) -> dict[str, bool]:
     results = [cell.result for cell in group if cell.result]
     models = [cell.weights for cell in group if cell.weights]
+    task = group[0].task
+    explained = len(results) * len(task.target_ids) if task else 0
+    level = task.gate_options["remove"] if task and task.gate_options else None
+    constant = sum(result.constant_targets for result in results)
     return {
         "quick": any(cell.task and cell.task.quick for cell in group),
-        "majority_class": any(model.accuracy <= model.majority_accuracy for model in models),
-        "constant_scores": any(result.constant_targets for result in results),
+        "majority_class": any(map(_guesses, models)),
+        "collapsed_gate": any(model.collapsed for model in models),
+        "level_not_reached": isinstance(level, float)
+        and any(abs(share - level) > REACH for share in _removed(models)),
+        "constant_scores": constant > CONSTANT_SHARE * explained,
         "non_finite_scores": any(result.non_finite_targets for result in results),
         "other_environment": any(cell.result and cell.environment != environment for cell in group),
         "fewer_seeds": False,
     }
+
+
+def _guesses(model: Weights) -> bool:
+    if model.roc_auc is None:
+        return model.accuracy <= model.majority_accuracy
+    return model.roc_auc <= 0.5
+
+
+def _removed(models: Sequence[Weights]) -> list[float]:
+    return [model.removed for model in models if model.removed is not None]
 
 
 def _row(
@@ -113,6 +137,13 @@ def _row(
             features=models[0].features,
             weight_hashes=[model.hash for model in models],
         )
+    if areas := [model.roc_auc for model in models if model.roc_auc is not None]:
+        known.update(model_roc_auc=fmean(areas))
+    if shares := _removed(models):
+        low, mean, high = intervals(np.array(shares)[None, :, None])[0].tolist()
+        metrics[REMOVED] = Summary(
+            mean=mean, low=low, high=high, count=len(shares), higher_is_better=None, options={}
+        )
     if results := [cell.result for cell in group if cell.result]:
         # One seed that fell back to the module is enough to slow the row.
         slowest = next((result for result in results if result.engine != "fused"), results[0])
@@ -123,7 +154,7 @@ def _row(
             constant_targets=sum(result.constant_targets for result in results),
             non_finite_targets=sum(result.non_finite_targets for result in results),
             seconds_per_target=fmean(result.seconds for result in results) / known["targets"],
-            fit_seconds=0.0,
+            fit_seconds=fmean(result.fit_seconds for result in results),
             peak_bytes=max(result.peak_bytes for result in results),
         )
     return Row(

@@ -8,6 +8,8 @@ from pydantic import ConfigDict, Field, JsonValue
 from gnnxbench.harness.cell import Environment, Record, Status
 
 SCHEMA_VERSION: Final = 1
+# Among the metrics of a twin's rows. It describes the model, and has one value for each seed.
+REMOVED: Final = "removed"
 
 Count = Annotated[int, Field(ge=0)]
 Resolved = dict[str, JsonValue]
@@ -27,14 +29,15 @@ class Summary(Documented):
     high: float | None = None
     """High end of that interval."""
     count: Count
-    """Defined values, of seeds times targets."""
+    """Defined values, of seeds times targets. For `removed`, the seeds."""
     rank: int | None = None
     """1 is the best of the table; equal means share a rank. Null if the row is not ranked."""
     tied: bool | None = None
     """Whether the row is the best, or a paired bootstrap cannot tell it from the best."""
     p_value: float | None = None
     """Holm-corrected p-value against the best row. Null for that row."""
-    higher_is_better: bool
+    higher_is_better: bool | None
+    """Null for `removed`, which is neither good nor bad."""
     options: Resolved
     """Every option of the metric."""
 
@@ -44,7 +47,7 @@ class Row(Documented):
 
     dataset: str
     model: str | None
-    """Null if no model was named and the dataset, which has the default ones, did not load."""
+    """A gated twin is MODEL+GATE. Null if no model was named and the dataset did not load."""
     explainer: str
     device: str
     status: Status
@@ -61,9 +64,12 @@ class Row(Documented):
     """Test accuracy, as a mean over seeds."""
     majority_accuracy: float | None = None
     """Test accuracy of always answering the majority class."""
+    model_roc_auc: float | None = None
+    """Test ROC-AUC, as a mean over seeds, where the classes are too uneven for accuracy."""
     features: str | None = None
     """What the model reads: "given" features, or one-hot "degree"s in their place."""
     metrics: dict[str, Summary]
+    """A twin's rows also have `removed`: the share of its gates that are 0."""
     inapplicable: list[str] = Field(default_factory=list)
     """Metrics that were asked for and do not apply to this dataset or model."""
     constant_targets: Count = 0
@@ -73,11 +79,13 @@ class Row(Documented):
     seconds_per_target: float | None = None
     """Time for explaining, as a mean over seeds."""
     fit_seconds: float | None = None
-    """Time for fitting the explainer, apart from explaining. 0 if it needs no fit."""
+    """Time for fitting the explainer, or for training the twin that it reads. Otherwise 0."""
     peak_bytes: Count | None = None
     """Most memory in use while explaining, above the loaded model and data."""
     dataset_options: Resolved
     model_options: Resolved | None = None
+    gate_options: Resolved | None = None
+    """Null unless the model is a gated twin."""
     explainer_options: Resolved
     target_ids: list[int] = Field(default_factory=list)
     data_hash: str | None = None

@@ -43,6 +43,12 @@ def test_rows_are_ranked_and_the_best_is_marked():
     assert second.split()[:3] == ["2", "random", "0.500"]
 
 
+def test_what_describes_the_model_is_in_the_title_alone():
+    text = shown([finished("kedge", weights=weights(removed=0.25, roc_auc=0.7))], 120)
+    assert "accuracy 0.900, ROC-AUC 0.700, removed 0.250, 3 targets" in text
+    assert text.count("removed") == 1
+
+
 def test_names_and_reasons_are_not_markup():
     reached = {"model": "[/x]", "task": task(), "weights": weights()}
     cells = [

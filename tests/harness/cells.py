@@ -27,8 +27,8 @@ def task(count=3, **changes):
     return Task(**fields | changes)
 
 
-def weights(hash="w", accuracy=0.9):
-    return Weights(hash=hash, accuracy=accuracy, majority_accuracy=0.5, features="given")
+def weights(hash="w", accuracy=0.9, **more):
+    return Weights(hash=hash, accuracy=accuracy, majority_accuracy=0.5, features="given", **more)
 
 
 def finished(explainer, *metrics, measured=None, **changes):

@@ -175,7 +175,7 @@ def test_narrower_and_quicker_runs_lose_nothing(run):
 def test_objects_do_what_their_specs_do(run, tmp_path):
     specs = {
         "datasets": (DATASETS, "karate"),
-        "models": (MODELS, "gcn:widths=8-8,epochs=3"),
+        "models": (MODELS, "gcn:widths=8-8,dropout=0.1,epochs=3,weight_decay=0.01"),
         "explainers": (EXPLAINERS, "integrated_gradients:steps=3"),
         "metrics": (METRICS, "fidelity_plus:k=2"),
     }

@@ -24,6 +24,10 @@ def rows_of(board, *cells):
     return board.read().rows
 
 
+def twin(remove, removed):
+    return {"task": task(gate_options={"remove": remove}), "weights": weights(removed=removed)}
+
+
 def standings(rows, metric="auroc"):
     return {row.explainer: (row.metrics[metric].rank, row.metrics[metric].tied) for row in rows}
 
@@ -141,6 +145,13 @@ def test_a_metric_with_fewer_seeds_than_its_row_is_flagged(board):
         ({}, []),
         ({"task": task(quick=True)}, ["quick"]),
         ({"weights": weights(accuracy=0.5)}, ["majority_class"]),
+        ({"weights": weights(accuracy=0.4, roc_auc=0.7)}, []),
+        ({"weights": weights(roc_auc=0.5)}, ["majority_class"]),
+        ({"weights": weights(removed=0, collapsed=True)}, ["collapsed_gate"]),
+        (twin(remove=0.5, removed=0.485), []),
+        (twin(remove=None, removed=0.9), []),
+        (twin(remove=0.5, removed=0.47), ["level_not_reached"]),
+        (twin(remove=0.0, removed=0.03), ["level_not_reached"]),
         ({"measured": {"constant_targets": 3}}, ["constant_scores"]),
         ({"measured": {"non_finite_targets": 1}}, ["non_finite_scores"]),
     ],
@@ -168,6 +179,24 @@ def test_a_metric_that_random_saturates_flags_its_table(
         finished("perfect", scores([best or 0] * 3, "m", higher_is_better, best)),
     )
     assert [row.flags for row in rows] == [["saturated:m"] * saturated] * 2
+
+
+@pytest.mark.parametrize(("constant", "flags"), [(2, []), (3, ["constant_scores"])])
+def test_a_few_constant_explanations_are_counted_and_not_flagged(board, constant, flags):
+    cell = finished("cam", scores([0.5] * 20), measured={"constant_targets": constant})
+    (row,) = rows_of(board, cell)
+    assert (row.flags, row.constant_targets) == (flags, constant)
+
+
+def test_what_describes_the_model_is_a_mean_over_seeds_and_unranked(board):
+    (row,) = rows_of(
+        board,
+        finished("kedge", weights=weights("a", removed=0.2, roc_auc=0.7)),
+        finished("kedge", weights=weights("b", removed=0.4, roc_auc=0.8), seed=1),
+    )
+    removed = row.metrics["removed"]
+    assert (removed.low, removed.mean, removed.high) == pytest.approx((0.2, 0.3, 0.4))
+    assert (removed.count, removed.rank, removed.tied, row.model_roc_auc) == (2, None, None, 0.75)
 
 
 def test_a_row_timed_on_another_machine_is_flagged(board):

@@ -1,0 +1,41 @@
+"""The published experiments, by name. `reproduce` runs one."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gnnxbench.core.registry import Entry, Registry
+
+if TYPE_CHECKING:
+    from gnnxbench.studies.base import Study
+    from gnnxbench.studies.reproduction import reproduce
+
+__all__ = ["STUDIES", "reproduce"]
+
+
+def _entry(path: str, summary: str) -> Entry:
+    return Entry(f"{__name__}.{path}", summary)
+
+
+STUDIES: "Registry[Study]" = Registry(
+    "study",
+    {
+        "kedge_accuracy": _entry(
+            "kedge_accuracy:KEdgeAccuracy",
+            "Accuracy against edges removed (Nauen 2021, Figures 4 to 8)",
+        ),
+        "gradient_fidelity": _entry(
+            "gradient_fidelity:GradientFidelity",
+            "Integrated fidelity of gradient methods (Nauen 2021, Table 5)",
+        ),
+        "kedge_fidelity": _entry(
+            "kedge_fidelity:KEdgeFidelity", "Integrated fidelity of KEdge (Nauen 2021, Table 6)"
+        ),
+    },
+)
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, which `gnnxbench list studies` must not pay.
+    if name == "reproduce":
+        return import_module("gnnxbench.studies.reproduction").reproduce
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

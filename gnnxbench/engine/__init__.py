@@ -1,6 +1,7 @@
 """Receptive fields, and the probe that runs any model on them under edits."""
 
 from gnnxbench.engine.binding import Binding
+from gnnxbench.engine.budget import Room
 from gnnxbench.engine.edit import Edit, Scaled, Shifted, Swapped
 from gnnxbench.engine.field import Field, Over, Scores
 from gnnxbench.engine.head import Result
@@ -13,6 +14,7 @@ __all__ = [
     "Over",
     "Probe",
     "Result",
+    "Room",
     "Scaled",
     "Scores",
     "Shifted",

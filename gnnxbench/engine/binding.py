@@ -12,6 +12,7 @@ from torch_geometric.data import Batch, Data
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.engine import budget
+from gnnxbench.engine.budget import Room
 from gnnxbench.engine.edit import Edit
 from gnnxbench.engine.features import Features
 from gnnxbench.engine.field import Field
@@ -29,8 +30,7 @@ from gnnxbench.engine.survey import Survey, agree, explaining_failure, first_run
 from gnnxbench.engine.tracing import trace
 from gnnxbench.engine.truth import Truth
 
-# Arrays of the field's features that an explainer holds when it edits them one by one.
-_DENSE_COPIES = 12
+_NO_ROOM = Room()
 
 
 class Binding:
@@ -148,15 +148,15 @@ class Binding:
             raise InputError(f"target {int(ids[outside][0])} is out of range for {count} {kind}s")
         return ids.to(device, torch.long, copy=True)
 
-    def probes(self, targets: Tensor, seed: int, dense: bool = False) -> Iterator[Probe]:
-        """Probes for `targets` in order. `dense` leaves room for edits of single features."""
+    def probes(self, targets: Tensor, seed: int, room: Room = _NO_ROOM) -> Iterator[Probe]:
+        """Probes for `targets` in order."""
         if self.survey is None:
-            return self._probes(targets, seed, dense, 0)
+            return self._probes(targets, seed, room, 0)
         # Take the smallest surroundings on which the model gives its own outputs.
         for margin in ((0,) if self.pooled else (1, 2)) if self.survey.local else ():
-            if all(map(self._exact, self._probes(targets, seed, False, margin))):
-                return self._probes(targets, seed, dense, margin)
-        return self._probes(targets, seed, dense, None)
+            if all(map(self._exact, self._probes(targets, seed, _NO_ROOM, margin))):
+                return self._probes(targets, seed, room, margin)
+        return self._probes(targets, seed, room, None)
 
     def _exact(self, probe: Probe) -> bool:
         targets = probe.field.targets
@@ -169,7 +169,7 @@ class Binding:
             return agree(outputs, self._whole[targets])
 
     def _probes(
-        self, targets: Tensor, seed: int, dense: bool, margin: int | None
+        self, targets: Tensor, seed: int, room: Room, margin: int | None
     ) -> Iterator[Probe]:
         """With no margin, each target runs alone on its whole graph."""
         sizes, x = self._sizes(targets, margin), self.graph.x
@@ -178,8 +178,10 @@ class Binding:
             cost = budget.fused_cost(self.program, sizes)
         else:
             cost = budget.module_cost(self.survey.node_floats, self.survey.edge_floats, sizes)
-        if dense:
-            cost = cost._replace(fixed=cost.fixed + sizes.nodes() * (_DENSE_COPIES * x.size(1)))
+        if room.features:
+            cost = budget.with_features(cost, sizes, x)
+        if room.rim and margin == 0:  # a margin holds it already
+            cost = budget.with_rim(cost, self._sizes(targets, 1), x)
         stack = margin is not None
         for batch, chunk in budget.batches(cost, sizes, x, self.memory, not stack):
             field = Field.build(self.graph, targets[batch], None if self.pooled else self.depth)
@@ -202,7 +204,7 @@ class Binding:
 
     @cached_property
     def _walks(self) -> Tensor:
-        return self.graph.walks(self.depth + (2 if self.program is None else 0))
+        return self.graph.walks(self.depth + 2)
 
     @cached_property
     def _whole(self) -> Tensor:

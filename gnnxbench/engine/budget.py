@@ -13,11 +13,19 @@ from gnnxbench.engine.program import Program
 _PASS_BYTES = {"cpu": 6 * 2**20, "cuda": 2**30}
 # Indices, keys, masks and their temporaries, in bytes for each node or edge.
 _FIELD_BYTES, _VARIANT_BYTES = 400, 96
+_FEATURE_COPIES = 12  # of a mask on all features, with its draws and its optimiser
 _COPIES = 3  # of an activation: itself, its gradient and a temporary
 
 # glibc maps fresh pages for each block larger than any that was freed before, up to 32 MiB. After
 # this block, which is never touched, it reuses the blocks of one pass for the next.
 torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
+class Room(NamedTuple):
+    """What a method holds beyond the usual, which the budget must allow for."""
+
+    features: bool = False  # a value for each feature of each node
+    rim: bool = False  # the field's rim, which takes one more hop to find
 
 
 class Sizes(NamedTuple):
@@ -72,6 +80,14 @@ def module_cost(node_floats: int, edge_floats: int, sizes: Sizes) -> Cost:
     nodes = sizes.nodes()
     variant = nodes * node_floats + (sizes.edges() + nodes) * 2 * edge_floats
     return Cost(variant, variant, variant / 4)
+
+
+def with_features(cost: Cost, sizes: Sizes, x: Tensor) -> Cost:
+    return cost._replace(fixed=cost.fixed + sizes.nodes() * (_FEATURE_COPIES * x.size(1)))
+
+
+def with_rim(cost: Cost, grown: Sizes, x: Tensor) -> Cost:
+    return cost._replace(fixed=cost.fixed + grown.edges() * (_FIELD_BYTES / x.element_size()))
 
 
 def batches(

@@ -59,20 +59,20 @@ def read(graphs: list[Record], wanted: Collection[str] | None, device: torch.dev
     edge_counts = torch.tensor([index.size(1) for index, _ in edges], device=device)
     node_ptr = offsets(sizes)
     x = _join(xs, device)
-    edge_index = torch.cat([index for index, _ in edges], 1).to(device, torch.long)
-    edge_graph = torch.repeat_interleave(edge_counts)
-
-    outside = ((edge_index < 0) | (edge_index >= sizes[edge_graph])).any(0)
+    edge_index = _join((index.T for index, _ in edges), device).T.long()
+    # The graph of each edge. For a single graph, one entry stands for all.
+    home = torch.repeat_interleave(edge_counts) if len(graphs) > 1 else node_ptr[:1]
+    outside = ((edge_index < 0) | (edge_index >= sizes[home])).any(0)
     if outside.any():
         column = int(outside.nonzero()[0])
-        position = int(edge_graph[column])
+        position = int(home.expand_as(outside)[column])
         raise InputError(
             f"{where(position)}: the edge {edge_index[:, column].tolist()} of edge_index is "
             f"out of range for {int(sizes[position])} nodes"
         )
     _check_finite("x", x, "node features")
 
-    source, receiver = edge_index + node_ptr[edge_graph]
+    source, receiver = (edge_index + node_ptr[home]).contiguous()
     graph = Graph(x, source, receiver, node_ptr, offsets(edge_counts))
     if edges[0][1] is not None:
         graph.layout = next(graphs[0][key] for key in ADJACENCY if key in graphs[0]).layout

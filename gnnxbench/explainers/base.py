@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gnnxbench.core.specs import Options
-from gnnxbench.engine import Binding, Field, Probe, Scores
+from gnnxbench.engine import Binding, Field, Probe, Room, Scores
 
 Incident = Literal["mean", "sum", "max"]
 
@@ -27,9 +27,8 @@ class Explainer(Options, ABC):
         return "mean"
 
     @property
-    def dense(self) -> bool:
-        """Whether it holds a value for each feature of each node, which the budget must allow."""
-        return False
+    def room(self) -> Room:
+        return Room()
 
     def check(self, binding: Binding) -> None:
         """Raise `Unsupported` if the method cannot apply to this model."""

@@ -7,7 +7,7 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from gnnxbench.engine import Edit, Field, Probe, Scaled, Scores
+from gnnxbench.engine import Edit, Field, Probe, Room, Scaled, Scores
 from gnnxbench.engine.probe import gradients
 from gnnxbench.explainers.base import Explainer, Incident
 
@@ -63,8 +63,8 @@ class GNNExplainer(Explainer):
         return self.reduce
 
     @property
-    def dense(self) -> bool:
-        return self.node_mask == "attributes"
+    def room(self) -> Room:
+        return Room(features=self.node_mask == "attributes")
 
     def __call__(self, probe: Probe) -> Scores:
         field = probe.field
@@ -74,7 +74,7 @@ class GNNExplainer(Explainer):
             (self.edge_size, self.edge_ent, False),
             (self.node_feat_size, self.node_feat_ent, True),
         ]
-        x = probe.x if self.dense else None
+        x = probe.x if self.room.features else None
         optimiser = torch.optim.Adam([mask.logits for mask in masks], self.lr, fused=True)
         for epoch in range(self.epochs):
             soft = [mask.logits.sigmoid().requires_grad_() for mask in masks]
@@ -106,6 +106,6 @@ class GNNExplainer(Explainer):
 
     def _node_start(self, probe: Probe, field: Field) -> _Mask:
         x = probe.features.x
-        columns = slice(0, x.size(1) if self.dense else 1)
+        columns = slice(0, x.size(1) if self.room.features else 1)
         logits = 0.1 * probe.draws("gnnexplainer", "nodes").normal(columns)
         return _Mask(logits.T.to(x.dtype).contiguous(), field.node_owner)

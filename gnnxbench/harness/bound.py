@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from gnnxbench.core import explanations
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.core.specs import Options
-from gnnxbench.engine import Binding, Over, Probe, Scores
+from gnnxbench.engine import Binding, Over, Probe, Room, Scores
 from gnnxbench.engine.head import Head, Mode, ReturnType
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer, Incident, complete
@@ -102,7 +102,7 @@ class Bound:
         method.check(self.binding)
         return self._collect(
             self._pack(probe, method(probe), method.symmetric, method.to_nodes)
-            for probe in self.binding.probes(ids, seed, method.dense)
+            for probe in self.binding.probes(ids, seed, method.room)
         )
 
     @_own_modes()
@@ -172,7 +172,8 @@ class Bound:
         table = torch.full((len(found), len(measures)), torch.nan, dtype=torch.float64)
         defined = [measure.defined(binding) for measure in measures.values()]
         start = 0
-        for probe in binding.probes(binding.targets(found.targets), seed):
+        room = Room(*map(any, zip(*(measure.room for measure in measures.values()), strict=True)))
+        for probe in binding.probes(binding.targets(found.targets), seed, room):
             stop = start + len(probe.field.targets)
             case = self._case(probe, found.elements(start, stop))
             for position, measure in enumerate(measures.values()):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.core.specs import Options
-from gnnxbench.engine import Binding, Over, Probe
+from gnnxbench.engine import Binding, Over, Probe, Room
 from gnnxbench.engine.truth import Truth
 
 
@@ -30,6 +30,10 @@ class Metric(Options, ABC):
     higher_is_better: ClassVar[bool] = True
     # The value that no explainer can improve on, if there is one.
     best: ClassVar[float | None] = 1.0
+
+    @property
+    def room(self) -> Room:
+        return Room()
 
     def check(self, binding: Binding) -> None:
         """Raise `Unsupported` if the metric cannot apply to this model and data."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gnnxbench.core.errors import Unsupported
-from gnnxbench.engine import Binding, Edit, Probe
+from gnnxbench.engine import Binding, Edit, Probe, Room
 from gnnxbench.metrics.base import Case, TopMetric
 
 
@@ -15,6 +15,10 @@ from gnnxbench.metrics.base import Case, TopMetric
 class _Deletion(TopMetric):
     # Rank pairs of nodes, by the mean of their edges, and delete both directions together.
     symmetric: bool = False
+
+    @property
+    def room(self) -> Room:
+        return Room(rim=self.symmetric)
 
     @torch.no_grad()
     def drops(self, probe: Probe, case: Case, *keep_top: bool) -> list[Tensor]:

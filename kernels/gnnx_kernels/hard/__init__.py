@@ -109,8 +109,7 @@ def _floats(a: Tensor | float, b: Tensor | float) -> tuple[Tensor, ...]:
 
 
 def _check(name: str, parameter: str, values: Tensor, above: float) -> None:
-    wrong = ~(values.isfinite() & (values > above))
-    if wrong.any():
-        needed = "positive and finite" if above == 0 else "finite"
-        found = values.detach()[wrong][0].item()
-        raise ValueError(f"the {parameter} of {name} must be {needed}, not {found:g}")
+    for extreme in map(float, values.detach().aminmax() if values.numel() else ()):
+        if not above < extreme < math.inf:
+            needed = "positive and finite" if above == 0 else "finite"
+            raise ValueError(f"the {parameter} of {name} must be {needed}, not {extreme:g}")

@@ -21,6 +21,7 @@ class Base(ABC):
 
     parameters: ClassVar[tuple[str, str]]
     located: ClassVar[bool] = False
+    loops: ClassVar[bool] = False  # Whether it iterates, where others have closed forms.
 
     def __init__(self, a: Tensor, b: Tensor, terms: int = 0) -> None:
         self.a, self.b, self.terms = a, b, terms

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gnnx_kernels.hard.base import Integrable, Point, Sloped
-from gnnx_kernels.hard.special import State, digamma, log, repeat
+from gnnx_kernels.hard.special import State, digamma, indicator, log, repeat
 
 _HALLEY_STEPS = 5
 _TINY = 1e-300
@@ -21,6 +21,7 @@ class Beta(Integrable):
     """The density is proportional to xᵃ⁻¹ (1 − x)ᵇ⁻¹."""
 
     parameters = ("first shape", "second shape")
+    loops = True
 
     def __init__(self, a: Tensor, b: Tensor, terms: int = 0) -> None:
         super().__init__(a.double(), b.double(), terms)
@@ -46,38 +47,38 @@ class Beta(Integrable):
 
     def tail(self, x: Point, upper: bool) -> Sloped:
         x = x if isinstance(x, float) else x.double()
+        return self._tail(x, self.kernel(x), float(upper))
+
+    def _tail(self, x: Point, kernel: Tensor, upper: Point) -> Sloped:
         # The fraction converges quickly only for the tail on x's own side of the mode.
-        left = self.turn > x
-        p, q = torch.where(left, self.a, self.b), torch.where(left, self.b, self.a)
-        at = x * torch.ones_like(p)
-        y = torch.where(left, at, 1 - at)
-        kernel = self.kernel(x)
+        left = indicator(self.turn > x, kernel)
+        sign = 2 * left - 1
+        p, q = torch.lerp(self.b, self.a, left), torch.lerp(self.a, self.b, left)
+        y = (1 - left) + sign * x
         near = kernel / (p * _fraction(y, p, q, self.terms))
 
         def slopes() -> tuple[Tensor, ...]:
             in_p, in_q = _fraction_slopes(y, p, q, self.terms)
-            in_p = in_p + 1 / p
-            signed = torch.where(left, near, -near)
-            in_a = log(x) - self.digammas[0] - torch.where(left, in_p, in_q)
-            in_b = log(1 - x) - self.digammas[1] - torch.where(left, in_q, in_p)
+            in_p, signed = in_p + 1 / p, sign * near
+            in_a = log(x) - self.digammas[0] - torch.lerp(in_q, in_p, left)
+            in_b = log(1 - x) - self.digammas[1] - torch.lerp(in_p, in_q, left)
             return signed * in_a, signed * in_b, kernel / (x * (1 - x))
 
-        sides = (1 - near, near) if upper else (near, 1 - near)
-        return torch.where(left, *sides), slopes
+        return torch.lerp(1 - near, near, torch.abs(left - upper)), slopes
 
     def quantile(self, u: Tensor, low: float, high: float) -> Sloped:
         a, b, u = self.a, self.b, u.double()
         # Just outside the interval, so that a sample which stops at either end is clipped.
         start, end = log(low / (1 - low)) - 1e-3, log(high / (1 - high)) + 1e-3
-        lower = u < 0.5
-        wanted = torch.log(torch.minimum(u, 1 - u))
+        upper = indicator(u > 0.5, u)
+        sign, wanted = 1 - 2 * upper, torch.log(torch.minimum(u, 1 - u))
 
         def halley(_: int, t: Tensor) -> State:
             # The logarithm of either tail is concave in t = logit x, and nearly straight far out.
             x = torch.sigmoid(t)
-            below = self.tail(x, upper=False)[0]
-            mass = torch.clamp(torch.where(lower, below, 1 - below), min=_TINY)
-            rate = torch.clamp(self.kernel(x), min=_TINY) / torch.where(lower, mass, -mass)
+            kernel = torch.clamp(self.kernel(x), min=_TINY)
+            mass = torch.clamp(self._tail(x, kernel, upper)[0], min=_TINY)
+            rate = sign * kernel / mass
             newton = (wanted - torch.log(mass)) / rate
             bend = torch.clamp(1 + 0.5 * newton * (a - self.total * x - rate), min=0.5)
             return (torch.clamp(t + newton / bend, min=start, max=end),)

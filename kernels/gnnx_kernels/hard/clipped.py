@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, constraints
 
+from gnnx_kernels import backend
 from gnnx_kernels.hard import rule, sampling
 from gnnx_kernels.hard.base import Law
 
@@ -18,6 +19,7 @@ class Clipped(Distribution):
 
     def __init__(self, law: Law, a: Tensor, b: Tensor) -> None:
         self.law, self.a, self.b = law, a, b
+        self._spare: dict[bool, Tensor] = {}
         super().__init__(a.shape, validate_args=False)
 
     @property
@@ -29,8 +31,10 @@ class Clipped(Distribution):
         return Clipped(self.law, self.a.expand(batch_shape), self.b.expand(batch_shape))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        shape = (*sample_shape, *self.batch_shape)
-        return sampling.sample(self.law, self.a.expand(shape), self.b.expand(shape), None)[0]
+        if sample_shape:
+            return self.expand((*sample_shape, *self.batch_shape)).rsample()
+        z, self._spare[False], self._spare[True] = sampling.sample(self.law, self.a, self.b, None)
+        return z
 
     def icdf(self, value: Tensor) -> Tensor:
         """The sample that the uniform draw `value` gives; differentiable in the parameters."""
@@ -52,15 +56,22 @@ class Clipped(Distribution):
 
     @property
     def prob_zero(self) -> Tensor:
-        return rule.mass(self.law, self.law.at(self.a, self.b), at_one=False).to(self.a.dtype)
+        return self._mass(at_one=False)
 
     @property
     def prob_one(self) -> Tensor:
-        return rule.mass(self.law, self.law.at(self.a, self.b), at_one=True).to(self.a.dtype)
+        return self._mass(at_one=True)
 
     def gate(self, hard: bool = False) -> Tensor:
         """The test-time value; see `gnnx_kernels.hard.gate`."""
         return rule.gate(self.law, self.a, self.b, hard)
+
+    def _mass(self, at_one: bool) -> Tensor:
+        """The mass that the last sample's pass gave, if no one has taken it yet."""
+        spare = self._spare.pop(at_one, None)
+        if spare is not None and spare.requires_grad == backend.needs_grad(self.a, self.b):
+            return spare
+        return rule.mass(self.law, self.law.at(self.a, self.b), at_one).to(self.a.dtype)
 
     def _beside(self, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         value = torch.as_tensor(value, dtype=self.a.dtype, device=self.a.device)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gnnx_kernels.hard.base import Base, Integrable, Point, Sloped
-from gnnx_kernels.hard.special import log, log1mexp
+from gnnx_kernels.hard.special import indicator, log, log1mexp
 
 Standard = tuple[Tensor, Callable[[], Tensor]]
 
@@ -73,17 +73,18 @@ class Normal(Symmetric):
         return math.sqrt(2) * torch.erfinv(2 * u - 1)
 
     def standard_moment(self, t: Tensor) -> Tensor:
-        return torch.exp(-0.5 * t * t) * (-1 / math.sqrt(2 * math.pi))
+        x = t * -math.sqrt(0.5)
+        return torch.exp(-(x * x)) * (-1 / math.sqrt(2 * math.pi))
 
 
 class Laplace(Symmetric):
     def standard_cdf(self, t: Tensor) -> Standard:
         density = 0.5 * torch.exp(-torch.abs(t))
-        return torch.where(t < 0, density, 1 - density), lambda: density
+        return torch.lerp(1 - density, density, indicator(t < 0, t)), lambda: density
 
     def standard_quantile(self, u: Tensor) -> Tensor:
         t = torch.log(2 * torch.minimum(u, 1 - u))
-        return torch.where(u < 0.5, t, -t)
+        return torch.lerp(-t, t, indicator(u < 0.5, t))
 
     def standard_moment(self, t: Tensor) -> Tensor:
         distance = torch.abs(t)

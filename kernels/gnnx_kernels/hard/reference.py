@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gnnx_kernels.hard.base import Law
+from gnnx_kernels.hard.special import indicator
 
 
 def fused(
@@ -20,11 +21,20 @@ def fused(
     one, one_slopes = base.tail(law.high, upper=True)
     if not sloped:
         return [z, zero, one]
-    moves = torch.where(z == free, law.width * torch.ones_like(z), 0.0)
+    moves = law.width * indicator(z == free, z)
     z_in = [moves * slope for slope in x_slopes()]
     return [z, zero, one, *z_in, *zero_slopes()[:2], *[-slope for slope in one_slopes()[:2]]]
 
 
-def run(law: Law, sloped: bool, a: Tensor, b: Tensor, u: Tensor) -> list[Tensor]:
+def run(law: Law, sloped: bool, a: Tensor, b: Tensor, u: Tensor | None) -> list[Tensor]:
+    u = torch.rand_like(a) if u is None else u
     found = fused(law, law.base.terms_for(a, b), sloped, torch.finfo(a.dtype).eps, a, b, u)
     return [tensor.to(a.dtype) for tensor in found]
+
+
+def chain(law: Law, grads: list[Tensor], slopes: list[Tensor]) -> list[Tensor]:
+    """The gradients in a and b, from some results' gradients and their pairs of derivatives."""
+    totals = [grads[0] * slope for slope in slopes[:2]]
+    for k in range(2, len(slopes)):
+        totals[k % 2].addcmul_(grads[k // 2], slopes[k])
+    return totals

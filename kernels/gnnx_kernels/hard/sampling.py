@@ -1,5 +1,6 @@
 """The fused pass under autograd."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -7,35 +8,39 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from gnnx_kernels import backend
-from gnnx_kernels.hard import reference
 from gnnx_kernels.hard.base import Law
 
 
 class _Sample(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor, u: Tensor, law: Law) -> tuple[Tensor, ...]:
-        found = reference.run(law, True, a, b, u)
+    def forward(
+        ctx: Any, a: Tensor, b: Tensor, u: Tensor | None, law: Law, path: ModuleType
+    ) -> tuple[Tensor, ...]:
+        found = path.run(law, True, a, b, u)
         count = len(found) // 3
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*found[count:])
+        # Not `save_for_backward`, so that each result can have a backward pass of its own.
+        ctx.slopes, ctx.law, ctx.path = found[count:], law, path
         return tuple(found[:count])
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        totals: list[Tensor | None] = [None] * 4
-        for k, slope in enumerate(ctx.saved_tensors):
-            grad, total = grads[k // 2], totals[k % 2]
-            if grad is not None and ctx.needs_input_grad[k % 2]:
-                totals[k % 2] = grad * slope if total is None else total.addcmul_(grad, slope)
-        return tuple(totals)
+        used = [grad for grad in grads if grad is not None]
+        slopes = [slope for k, slope in enumerate(ctx.slopes) if grads[k // 2] is not None]
+        in_a, in_b = ctx.path.chain(ctx.law, used, slopes) if used else (None, None)
+        return in_a, in_b, None, None, None
 
 
 def sample(law: Law, a: Tensor, b: Tensor, u: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    u = torch.rand_like(a) if u is None else u.to(a.dtype)
+    for name, other in (("b", b), ("u", u)):
+        if other is not None and other.shape != a.shape:
+            raise ValueError(f"{name} needs a's shape {tuple(a.shape)}, not {tuple(other.shape)}")
+    b, u = b.to(a.dtype), None if u is None else u.detach().to(a.dtype)
+    path = backend.load("hard", backend.choose(a))
     if backend.needs_grad(a, b):
-        z, *masses = _Sample.apply(a, b, u, law)
+        z, *masses = _Sample.apply(a, b, u, law, path)
     else:
-        z, *masses = reference.run(law, False, a, b, u)
-    zero, one = masses or (torch.zeros_like(z), torch.zeros_like(z))
+        z, *masses = path.run(law, False, a, b, u)
+    zero, one = masses or [z.new_zeros(()).expand_as(z)] * 2
     return z, zero, one

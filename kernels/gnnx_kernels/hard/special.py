@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import handle_torch_function, has_torch_function
+from torch.overrides import handle_torch_function
 
 from gnnx_kernels.hard.base import Point
 
@@ -15,6 +15,11 @@ State = tuple[Tensor, ...]
 
 def log(x: Point) -> Any:
     return math.log(x) if isinstance(x, float) else torch.log(x)
+
+
+def indicator(condition: Tensor, like: Tensor) -> Tensor:
+    """1 or 0. As the weight of `torch.lerp` it selects, on a CPU 20 times faster than `where`."""
+    return condition.type_as(like)
 
 
 def log1mexp(s: Tensor) -> tuple[Tensor, Tensor]:
@@ -45,7 +50,7 @@ def polynomial(x: Tensor, coefficients: tuple[float, ...]) -> Tensor:
 
 def repeat(count: int, step: Callable[..., State], *state: Tensor) -> State:
     """state = step(k, *state) for k = count, …, 1. The Triton path keeps this as a loop."""
-    if has_torch_function(state) and not isinstance(state[0], Tensor):
+    if not isinstance(state[0], Tensor):
         return handle_torch_function(repeat, state, count, step, *state)
     for k in range(count, 0, -1):
         state = step(k, *state)

@@ -23,6 +23,7 @@ DATASETS: "Registry[Source]" = Registry(
         "mutagenicity": _entry(
             "molecules:Mutagenicity", "4,337 molecules, with NO2 and NH2 bonds as ground truth"
         ),
+        "molhiv": _entry("molhiv:MolHIV", "41,127 molecules, of which 3.5% inhibit HIV"),
         "ba_shapes": _entry("motifs:BAShapes", "Generated: houses on a Barabási-Albert graph"),
         "ba_community": _entry("motifs:BACommunity", "Generated: two linked BA-Shapes graphs"),
         "tree_cycles": _entry("motifs:TreeCycles", "Generated: six-cycles on a binary tree"),

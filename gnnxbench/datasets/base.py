@@ -27,6 +27,7 @@ class Dataset:
     val: Tensor
     test: Tensor
     classes: int
+    imbalanced: bool = False  # two classes, to be weighted in training and judged by ROC-AUC
     candidates: Tensor  # the items that targets are drawn from
     targets: int  # how many are drawn by default
     model: str  # the name of its published model

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-PROPORTIONAL = 10.0
-INTEGRAL = 0.5
+PROPORTIONAL = 20.0
+INTEGRAL = 0.3  # for each step
+# A model that has yet to learn closes its noisy gates, so λ starts by leaning against that.
+START = -0.2
 
 
 class Controller(nn.Module):
@@ -16,8 +18,8 @@ class Controller(nn.Module):
     def __init__(self, remove: float) -> None:
         super().__init__()
         self.remove = remove
-        self.register_buffer("integral", torch.zeros(()))
-        self.register_buffer("maskedness", torch.zeros(()))
+        self.register_buffer("integral", torch.tensor(START))
+        self.register_buffer("maskedness", torch.tensor(START))
 
     def step(self, removed: float) -> None:
         """Move λ, given the share of test-time gates that are 0 now."""

@@ -14,6 +14,7 @@ from gnnxbench.core.errors import InputError
 from gnnxbench.models.base import Architecture
 from gnnxbench.models.batches import Batch, Whole
 from gnnxbench.models.network import Parts
+from gnnxbench.models.sparse import row_norm
 
 CHECKS = 100  # on validation data, at most, spread evenly over the epochs
 QUICK_CHECKS = 5
@@ -21,9 +22,16 @@ QUICK_SHARE = 5  # a quick training has this many times fewer epochs
 MAX_GRADIENT_NORM = 2.0
 # A validation loss under which, with no mistakes left, further training is not worth its time.
 SETTLED = 0.02
+
+# For twins.
 TOLERANCE = 0.01  # within which a share of removed gates meets `remove`
-GATE_STEP = 0.02
-BETAS = (0.5, 0.999)
+PATIENCE = 25  # checks without a better checkpoint, once one meets `remove`
+GATE_STEP = 0.12  # the first rate of W, times the mean L1 norm of the feature rows
+GATE_RATE = 0.01  # the first rate of the gate's other weights
+# Adam ignores the scale of λ, so the share swings by as much as a step moves it. Hence the rates
+# fall to this fraction, and the momentum is short. Weight decay brings back saturated gates.
+GATE_DECAY = 0.02
+GATE_ADAM = {"betas": (0.5, 0.9), "weight_decay": 1e-5}
 
 
 class Outcome(NamedTuple):
@@ -52,10 +60,15 @@ class Objective:
 
 
 class Trainer:
-    """One model and its optimiser."""
+    """One model and its optimiser, for a training of so many `epochs`."""
 
     def __init__(
-        self, architecture: Architecture, model: nn.Module, objective: Objective, train: list[Batch]
+        self,
+        architecture: Architecture,
+        model: nn.Module,
+        objective: Objective,
+        train: list[Batch],
+        epochs: int,
     ) -> None:
         self.model, self.objective, self.train = model, objective, train
         encoder, self.gate, network = Parts.of(model)
@@ -63,21 +76,14 @@ class Trainer:
         self.optimizer = torch.optim.Adam(
             self.own, lr=architecture.lr, weight_decay=architecture.weight_decay, fused=True
         )
+        self.decay = GATE_DECAY ** (1 / (epochs * len(train)))
         if self.gate is not None:
-            x = train[0].whole.x if encoder is None else encoder(train[0].x).detach()
-            size = (
-                x.entries.values.abs().sum() / len(x)
-                if not isinstance(x, Tensor)
-                else x.abs().sum() / len(x)
-            )
-            self.optimizer.add_param_group(
-                {
-                    "params": self.gate.parameters(),
-                    "lr": GATE_STEP / float(size),
-                    "weight_decay": 0,
-                    "betas": BETAS,
-                }
-            )
+            # Adam moves each weight by about its rate, and so a logit by that times a row's norm.
+            x = train[0].whole.x
+            rate = GATE_STEP / (row_norm(x if encoder is None else encoder(x)) or 1.0)
+            for name, parameter in self.gate.named_parameters():
+                lr = rate if name == "weight" else GATE_RATE
+                self.optimizer.add_param_group({"params": parameter, "lr": lr, **GATE_ADAM})
 
     def loss(self, batch: Batch) -> Tensor:
         loss = self.objective.loss(batch.logits(self.model), batch.y)
@@ -90,6 +96,8 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(self.own, MAX_GRADIENT_NORM, foreach=True)
             self.optimizer.step()
             self.optimizer.zero_grad()
+            for gates in self.optimizer.param_groups[1:]:
+                gates["lr"] *= self.decay
 
 
 @torch.no_grad()
@@ -122,17 +130,21 @@ def fit(
     interval = -(-epochs // (QUICK_CHECKS if quick else CHECKS))
     best, least_miss, best_score = None, torch.inf, (0.0, -torch.inf)
     for _ in range(1 if quick else architecture.starts):
-        trainer = Trainer(architecture, build(), objective, train)
+        trainer, stale = Trainer(architecture, build(), objective, train, epochs), 0
         for remaining in reversed(range(epochs)):
             trainer.epoch()
-            if remaining % interval or (missed := miss(trainer.model)) > least_miss:
+            if remaining % interval:
                 continue
-            accuracy, loss, roc_auc = objective.evaluate(trainer.model, val)
-            score = accuracy if roc_auc is None else roc_auc, -loss
-            if loss < torch.inf and (missed < least_miss or score > best_score):
-                best, least_miss, best_score = deepcopy(trainer.model), missed, score
-                if not missed and accuracy == 1 and loss < SETTLED:
-                    return best
+            stale += 1
+            if (missed := miss(trainer.model)) <= least_miss:
+                accuracy, loss, roc_auc = objective.evaluate(trainer.model, val)
+                score = accuracy if roc_auc is None else roc_auc, -loss
+                if loss < torch.inf and (missed < least_miss or score > best_score):
+                    best, least_miss, best_score, stale = deepcopy(trainer.model), missed, score, 0
+                    if not missed and accuracy == 1 and loss < SETTLED:
+                        return best
+            if trainer.gate is not None and not least_miss and stale >= PATIENCE:
+                break
     if best is None:
         raise InputError("training gave no finite loss; lower `lr`, or check the features for NaN")
     return best

@@ -74,3 +74,9 @@ def compress(x: Tensor) -> Any:
         return x
     row, column = x.nonzero(as_tuple=True)
     return Sparse(_Entries(Adjacency(column, row, x.size(1), len(x)), x[row, column, None]))
+
+
+def row_norm(x: Tensor | Sparse) -> float:
+    """The mean L1 norm of the rows."""
+    values = x.entries.values if isinstance(x, Sparse) else x.detach()
+    return float(values.abs().sum()) / len(x)

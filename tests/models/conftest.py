@@ -11,7 +11,8 @@ def train_on(tmp_path):
     def train_on(dataset, spec, **changes):
         architecture = MODELS.create(spec, dataset.model_options[spec.partition(":")[0]])
         given = {
-            key: getattr(dataset, key) for key in ("train", "val", "test", "classes", "digest")
+            key: getattr(dataset, key)
+            for key in ("train", "val", "test", "classes", "digest", "imbalanced")
         }
         given |= {"seed": 0, "cache": tmp_path, "quick": False, "device": "cpu"}
         return train(architecture, dataset.data, **given | changes)

@@ -146,6 +146,7 @@ class Runner:
             val=dataset.val,
             test=dataset.test,
             classes=dataset.classes,
+            imbalanced=dataset.imbalanced,
             digest=dataset.digest,
             seed=sitting.seed,
             cache=self.files.cache,

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
+from torch_geometric.utils import is_undirected
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.engine import budget
@@ -44,8 +45,7 @@ class Binding:
         self.truth = Truth(graphs, graph)
         if runner.reverse:
             graph = replace(graph, source=graph.receiver, receiver=graph.source)
-        gpus = [runner.device] if runner.device.type == "cuda" else []
-        with torch.no_grad(), torch.random.fork_rng(gpus):
+        with torch.no_grad():
             if not graph.x.is_floating_point():
                 with explaining_failure(graph):
                     graph = runner.embed(graph)
@@ -67,6 +67,10 @@ class Binding:
                 self.depth, self.has_states = self.program.depth, bool(self.program.states)
             except NotLowered as cause:
                 self.engine_reason = f"not fused: {cause}"
+                if trial.node_count == 13 and is_undirected(
+                    torch.stack([graph.source, graph.receiver])
+                ):
+                    trial = graph.sample(13, undirected=True)
                 self.survey = survey(runner, trial, self.pooled)
                 self.depth, self.has_states = self.survey.depth, self.survey.layers > 1
         if not self.depth:
@@ -87,7 +91,8 @@ class Binding:
             raise NotLowered("the model only runs on a graph of this size")
         try:
             program, reads_sizes = trace(self.runner, self.graph, trial, self.pooled)
-            self._compare(program, self.graph.sample(17), edited=True)
+            if not self._same(program, self.graph.sample(17, repeated=True), edited=True):
+                raise NotLowered("the traced program differs from the module")
         except NotLowered:
             raise
         except Exception as error:  # the module probe runs what it can, and explains the rest
@@ -100,10 +105,6 @@ class Binding:
                 if not same:
                     raise NotLowered("the model depends on the size of its graph")
         return program
-
-    def _compare(self, program: Program, graph: Graph, edited: bool) -> None:
-        if not self._same(program, graph, edited):
-            raise NotLowered("the traced program differs from the module")
 
     def _same(self, program: Program, graph: Graph, edited: bool) -> bool:
         count = 1 if self.pooled or not edited else 4
@@ -137,7 +138,7 @@ class Binding:
                 ids = torch.atleast_1d(torch.as_tensor(getattr(listed, "array", listed)))
         except (TypeError, ValueError, RuntimeError):
             raise InputError(f"targets must be {kind} numbers, not {targets!r}") from None
-        if ids.dtype == torch.bool and ids.shape == (count,):
+        if ids.dtype in (torch.bool, torch.uint8) and ids.shape == (count,) and ids.max() <= 1:
             ids = ids.nonzero().flatten()
         if not ids.numel():
             raise InputError("targets is empty")
@@ -159,14 +160,18 @@ class Binding:
         return self._probes(targets, seed, room, None)
 
     def _exact(self, probe: Probe) -> bool:
+        """Whether a batch gives the outputs that its targets have on their own whole graphs."""
         targets = probe.field.targets
-        with explaining_failure(self.graph):
-            outputs = probe.clean.outputs[0]
+        with explaining_failure(self.graph), torch.no_grad():
             if self.pooled:  # the smallest graph is the one most unlike the batch
-                smallest = probe.field.sizes("nodes").argmin()
-                alone = self._forward(self.graph.member(int(targets[smallest])))
-                return agree(outputs[smallest], alone.flatten())
-            return agree(outputs, self._whole[targets])
+                which = probe.field.sizes("nodes").argmin()[None]
+                own = self.runner.forward(self.graph.member(int(targets[which]))).reshape(1, -1)
+            else:
+                which, own = torch.arange(len(targets)), self._whole[targets]
+        try:
+            return agree(probe.clean.outputs[0, which], own)
+        except Exception:  # the model needs its whole graph
+            return False
 
     def _probes(
         self, targets: Tensor, seed: int, room: Room, margin: int | None
@@ -209,8 +214,4 @@ class Binding:
     @cached_property
     def _whole(self) -> Tensor:
         """[N, K]: the user's own forward pass."""
-        return self._forward(self.graph).reshape(self.graph.node_count, -1)
-
-    @torch.no_grad()
-    def _forward(self, graph: Graph) -> Tensor:
-        return self.runner(self.runner.inputs(graph, graph.copies(1)))
+        return self.runner.forward(self.graph).reshape(self.graph.node_count, -1)

@@ -9,12 +9,10 @@ from torch import Tensor
 
 from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency, propagate
-from gnnxbench.core.errors import Unsupported
 from gnnxbench.engine import ops
 from gnnxbench.engine.edit import Edit, FeatureEdit
-from gnnxbench.engine.evaluation import Pass, head_softmax, padded
+from gnnxbench.engine.evaluation import Pass, padded
 from gnnxbench.engine.features import FeatureGradient
-from gnnxbench.engine.gates import Gate
 from gnnxbench.engine.layout import Layout
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.probe import Probe, Watched, gradients
@@ -92,21 +90,6 @@ class FusedProbe(Probe):
                 states[run.value(op.state)].append(run.value(op))
         outputs, logits = (run.value(op).transpose(0, 1) for op in (program.output, program.logits))
         return Watched(outputs, logits, states, self._to_rows)
-
-    @torch.no_grad()
-    def gates(self, gate: Gate) -> Tensor:
-        for op in self.program.ops:
-            if isinstance(op, ops.Gating) and op.gate is gate:
-                values = self.base.value(op)
-                return (values[:, 0] if gate.over == "edges" else self._to_rows(values))[:, 0]
-        raise Unsupported("the model's output does not depend on its gate")
-
-    @torch.no_grad()
-    def pooling_weights(self) -> list[Tensor]:
-        pools = [op for op in self.program.ops if isinstance(op, ops.Pool) and len(op.inputs) > 1]
-        return [
-            head_softmax(self.layout.members, self.base.value(op.inputs[1]), None) for op in pools
-        ]
 
     def _to_rows(self, values: Tensor) -> Tensor:
         return padded(values, len(self.field.nodes))[:, 0]

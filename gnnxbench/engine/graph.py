@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import to_undirected
 
 
 def offsets(counts: Tensor) -> Tensor:
@@ -40,6 +41,11 @@ class Piece(NamedTuple):
     part: Tensor  # [n] which part each node is in
     graphs: Tensor  # [parts] the graph of the dataset that each part comes from
 
+    def with_edges(self, which: Tensor) -> "Piece":
+        return self._replace(
+            columns=self.columns[which], source=self.source[which], receiver=self.receiver[which]
+        )
+
 
 @dataclass(eq=False)
 class Graph:
@@ -50,7 +56,7 @@ class Graph:
     edge_ptr: Tensor  # [G + 1]
     node_attrs: dict[str, Tensor] = field(default_factory=dict)
     edge_attrs: dict[str, Tensor] = field(default_factory=dict)
-    graph_attrs: dict[str, Tensor] = field(default_factory=dict)
+    graph_attrs: dict[str, Tensor] = field(default_factory=dict)  # stacked: [G, rows, ...]
     constants: dict[str, Any] = field(default_factory=dict)
     # Set where the user gave a sparse adjacency, whose values are `edge_attrs[VALUES]`.
     layout: torch.layout | None = None
@@ -144,17 +150,21 @@ class Graph:
             graph_attrs={key: value[:1] for key, value in self.graph_attrs.items()},
         )
 
-    def sample(self, nodes: int) -> "Graph":
-        """A small random imitation, directed, with an isolated node and repeated edges.
-
-        It has self-loops where this graph has them.
-        """
+    def sample(self, nodes: int, undirected: bool = False, repeated: bool = False) -> "Graph":
+        """A small random imitation, with an isolated node. It has self-loops if this graph has."""
         generator = torch.Generator().manual_seed(nodes)
         pairs = torch.randperm((nodes - 1) ** 2, generator=generator)[: 3 * nodes]
         edge_index = torch.stack([pairs // (nodes - 1), pairs % (nodes - 1)])
         edge_index = edge_index[:, edge_index[0] != edge_index[1]]
-        if self.layout is None:  # a sparse matrix cannot hold an edge twice
+        if undirected:
+            edge_index = to_undirected(edge_index)
+        if repeated and self.layout is None:  # a sparse matrix cannot hold an edge twice
             edge_index = torch.cat([edge_index, edge_index[:, :3]], 1)
         if len(self.loops):
             edge_index = torch.cat([torch.arange(0, nodes - 1, 2).expand(2, -1), edge_index], 1)
         return self.imitation(nodes, edge_index)
+
+    def rewired(self) -> "Graph":
+        """The same nodes, with each edge moved on by one node."""
+        source, receiver = ((end + 1) % self.node_count for end in (self.source, self.receiver))
+        return replace(self, source=source, receiver=receiver)

@@ -32,7 +32,7 @@ def edges_of(adjacency: Tensor) -> tuple[Tensor, Tensor | None]:
 def message_scales(messages: Tensor, given: Tensor, scale: Tensor) -> Tensor:
     """The scale of each of a layer's [2, m] `messages`, from that of the [2, e] `given` edges.
 
-    A self-loop that the layer adds is not scaled. One that stands for the user's own loops at
+    An edge that the model adds is not scaled. A self-loop that stands for the user's own loops at
     a node takes their mean.
     """
     count = given.size(1)
@@ -43,8 +43,6 @@ def message_scales(messages: Tensor, given: Tensor, scale: Tensor) -> Tensor:
     pairs, pair = torch.unique(both[0] * (both.max() + 1) + both[1], return_inverse=True)
     given_pair, pair = pair[:count], pair[count:]
     have = torch.bincount(given_pair, minlength=len(pairs))
-    if ((have[pair] == 0) & (messages[0] != messages[1])).any():
-        raise unreached("builds its own edges")
     # Repeated edges match in the order in which they come.
     order = pair.argsort(stable=True)
     copy = torch.empty_like(pair).scatter_(0, order, repeats(pair[order]))
@@ -52,6 +50,11 @@ def message_scales(messages: Tensor, given: Tensor, scale: Tensor) -> Tensor:
     own = F.pad(scale[given_pair.argsort(stable=True)], (0, 1), value=1.0)[match]
     mean = scale.new_zeros(len(pairs)).scatter_add(0, given_pair, scale) / have.clamp_min(1)
     merged = torch.bincount(pair, minlength=len(pairs)) < have
+    if (merged[pair] & (messages[0] != messages[1])).any():
+        raise Unsupported(
+            "a layer passes only some of the repeated edges between two nodes, so their masks "
+            "cannot be told apart; merge them, or use FastRGCNConv for RGCNConv"
+        )
     return torch.where(merged[pair], mean[pair], own)
 
 

@@ -9,12 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch_geometric.utils import softmax
 
-from gnnxbench.core.errors import Unsupported
 from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.features import FeatureGradient
-from gnnxbench.engine.gates import Gate
 from gnnxbench.engine.graph import Piece
 from gnnxbench.engine.messages import scaled
 from gnnxbench.engine.ops import SQUASHES
@@ -84,11 +81,7 @@ class ModuleProbe(Probe):
         scale, keep, keep_nodes = (None if mask is None else mask.flatten() for mask in masks)
         if keep is not None:
             scale = None if scale is None else scale[keep]
-            piece = piece._replace(
-                columns=piece.columns[keep],
-                source=piece.source[keep],
-                receiver=piece.receiver[keep],
-            )
+            piece = piece.with_edges(keep)
         if keep_nodes is not None:
             piece, rows = _without_nodes(piece, keep_nodes, self.stack)
             x = x[rows]
@@ -108,32 +101,6 @@ class ModuleProbe(Probe):
             x = self._edited(features).detach().requires_grad_()
             total += gradients(self(Edit(features=x)).value, [x])[0].sum(0)
         return FeatureGradient(self.features, self.field.nodes, total, None)
-
-    @torch.no_grad()
-    def _outputs_of(self, modules: list[nn.Module]) -> list[Tensor]:
-        """What these parts of the model return in an unedited pass."""
-        outputs: list[Tensor] = []
-        with ExitStack() as hooks:
-            for module in modules:
-                hook = module.register_forward_hook(lambda _, __, output: outputs.append(output))
-                hooks.enter_context(hook)
-            self._outputs(Edit())
-        return outputs
-
-    def gates(self, gate: Gate) -> Tensor:
-        outputs, nodes = self._outputs_of([gate]), gate.over == "nodes"
-        if not outputs or len(outputs[0]) != len(
-            self._piece.nodes if nodes else self._piece.columns
-        ):
-            raise Unsupported(
-                f"the model does not run its gate on the {gate.over} that it is given"
-            )
-        return outputs[0][self._rows if nodes else self._places(rim=False)]
-
-    def pooling_weights(self) -> list[Tensor]:
-        pools = self.runner.attention_pools
-        logits = self._outputs_of([p.gate_nn if p.gate_mlp is None else p.gate_mlp for p in pools])
-        return [softmax(each, self.field.node_owner) for each in logits]
 
     def _watch(self) -> Watched:
         watcher = _Watcher(len(self._piece.nodes), self.field.depth is None)

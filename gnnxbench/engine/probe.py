@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import softmax
 
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine.draws import Draws
@@ -15,6 +16,7 @@ from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.features import FeatureGradient, Features
 from gnnxbench.engine.field import Field, Over
 from gnnxbench.engine.gates import Gate
+from gnnxbench.engine.graph import Piece
 from gnnxbench.engine.head import Head, Result
 from gnnxbench.engine.runner import Runner
 
@@ -25,6 +27,13 @@ class State(NamedTuple):
     value: Tensor  # [n, C]
     gradient: Tensor  # [n, C]
     pooled: list[tuple[Tensor, Tensor]]  # [B, C] each
+
+
+class Gates(NamedTuple):
+    values: Tensor  # for each node or each edge of `graphs`
+    graphs: Piece
+    nodes: Tensor | slice  # where the field's nodes are in `graphs`
+    edges: Tensor | slice
 
 
 class Watched(NamedTuple):
@@ -54,14 +63,6 @@ class Probe(ABC):
 
     @abstractmethod
     def _watch(self) -> Watched: ...
-
-    @abstractmethod
-    def gates(self, gate: Gate) -> Tensor:
-        """[e] or [n]: the values of one of the model's gates."""
-
-    @abstractmethod
-    def pooling_weights(self) -> list[Tensor]:
-        """[n, heads] for each attention pooling layer."""
 
     @cached_property
     def clean(self) -> Result:
@@ -134,6 +135,8 @@ class Probe(ABC):
         seen = self._watch()
         value = self._result(seen.logits if logit else seen.outputs).value
         tensors = [*seen.states, *(each for pools in seen.states.values() for each in pools)]
+        if not tensors:
+            return []
         grad = dict(zip(tensors, gradients(value, tensors), strict=True))
         count = len(self.field.targets)
         return [
@@ -147,6 +150,31 @@ class Probe(ABC):
             )
             for state, pools in seen.states.items()
         ]
+
+    def gates(self, gate: Gate) -> Gates:
+        """The values of one of the model's gates, on the whole graphs of the targets."""
+        field, graph, known = self.field, self.field.graph, self.runner.known_gates
+        if field.depth is None:
+            piece = field.piece()
+            values = self.runner.output_of(gate, graph, piece)
+        else:
+            piece = graph.copies(1)
+            if gate not in known:
+                known[gate] = self.runner.output_of(gate, graph, piece)
+            values = known[gate]
+        if len(values) != len(piece.nodes if gate.over == "nodes" else piece.columns):
+            raise Unsupported(f"the model runs its gate on other {gate.over} than it is given")
+        places = (slice(None),) * 2 if field.depth is None else (field.nodes, field.edges)
+        return Gates(values, piece, *places)
+
+    def pooling_weights(self) -> list[Tensor]:
+        """[n, heads] for each attention pooling layer."""
+        field = self.field
+        scorers = [
+            p.gate_nn if p.gate_mlp is None else p.gate_mlp for p in self.runner.attention_pools
+        ]
+        logits = [self.runner.output_of(each, field.graph, field.piece()) for each in scorers]
+        return [softmax(each, field.node_owner) for each in logits]
 
     def draws(self, stream: str, over: Over) -> Draws:
         """Random numbers for the field's nodes or edges. Streams are independent."""

@@ -9,12 +9,14 @@ from torch_geometric.data import Batch, Data, Dataset, HeteroData
 from torch_geometric.utils import to_edge_index
 
 from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.engine.copying import HALF
 from gnnxbench.engine.graph import Graph, offsets
 
 ADJACENCY = ("edge_index", "adj_t")
 TRUTH = ("edge_mask", "node_mask", "edge_truth")
 # Never read as attributes: the engine supplies these, or must keep them from the model.
 _RESERVED = {"x", "batch", "ptr", "num_nodes", *ADJACENCY, *TRUTH}
+_EDGE_VALUES = ("edge_weight", "edge_attr")
 
 Record = dict[str, Any]
 
@@ -77,17 +79,25 @@ def read(graphs: list[Record], wanted: Collection[str] | None, device: torch.dev
     if edges[0][1] is not None:
         graph.layout = next(graphs[0][key] for key in ADJACENCY if key in graphs[0]).layout
         graph.edge_attrs[Graph.VALUES] = _join((values for _, values in edges), device)
+    batch = graphs[0].get("batch")
+    if (wanted is None or "batch" in wanted) and batch is not None and len(batch.unique()) > 1:
+        raise InputError("data.batch joins several graphs in one Data; pass a list or a Batch")
     for key in graphs[0]:
         if key not in _RESERVED and (wanted is None or key in wanted):
-            _add_attribute(graph, key, [each.get(key) for each in graphs])
-    for key in {"edge_weight", "edge_attr", Graph.VALUES} & set(graph.edge_attrs):
+            filed = _add_attribute(graph, key, [each.get(key) for each in graphs])
+            if not filed and wanted is not None:
+                raise Unsupported(
+                    f"the model takes {key!r}, which has no row for each node, edge or graph"
+                )
+    for key in {*_EDGE_VALUES, Graph.VALUES} & set(graph.edge_attrs):
         _check_finite(key, graph.edge_attrs[key], "edge values")
     return graph
 
 
 def _join(tensors: Iterable[Any], device: torch.device) -> Tensor:
     first, *others = tensors
-    return (torch.cat([first, *others]) if others else first).detach().to(device)
+    joined = (torch.cat([first, *others]) if others else first).detach().to(device)
+    return joined.float() if joined.dtype in HALF else joined
 
 
 def _check_finite(name: str, values: Tensor, what: str) -> None:
@@ -124,8 +134,8 @@ def _edges(graph: Record, where: str) -> tuple[Tensor, Tensor | None]:
     return index if type(index) is Tensor else index.as_tensor(), None  # type: ignore[attr-defined]
 
 
-def _add_attribute(graph: Graph, key: str, values: list[Any]) -> None:
-    """File an attribute under nodes, edges or graphs, by its length."""
+def _add_attribute(graph: Graph, key: str, values: list[Any]) -> bool:
+    """File an attribute under nodes, edges or graphs, by its length in each graph."""
     device = graph.x.device
     if graph.graph_count > 1 and all(isinstance(value, int | float) for value in values):
         values = [torch.tensor(value) for value in values]
@@ -133,20 +143,19 @@ def _add_attribute(graph: Graph, key: str, values: list[Any]) -> None:
         len({value.shape[1:] for value in values}) == 1
     )
     if joinable and "index" not in key:
-        joined = _join(torch.atleast_1d(values), device)
-        levels = [
-            (graph.node_count, graph.node_attrs),
-            (graph.edge_count, graph.edge_attrs),
-            (graph.graph_count, graph.graph_attrs),
-        ]
-        if "edge" in key:  # as PyG decides, where nodes and edges are as many
-            levels.insert(0, levels.pop(1))
-        for count, attributes in levels:
-            if len(joined) == count:
+        values = [torch.atleast_1d(value) for value in values]
+        joined, lengths = _join(values, device), [len(value) for value in values]
+        levels = [(graph.node_ptr, graph.node_attrs), (graph.edge_ptr, graph.edge_attrs)]
+        # Where nodes and edges are as many, the name decides, as in PyG.
+        for ptr, attributes in levels[:: -1 if "edge" in key or key == "weight" else 1]:
+            if lengths == ptr.diff().tolist():
                 attributes[key] = joined
-                return
-    if key in ("edge_weight", "edge_attr"):
+                return True
+        if len(set(lengths)) == 1 and key not in _EDGE_VALUES:
+            graph.graph_attrs[key] = joined.unflatten(0, (len(lengths), lengths[0]))
+            return True
+    if key in _EDGE_VALUES:
         raise InputError(f"{key} must have one row for each of the {graph.edge_count} edges")
     if graph.graph_count == 1:
-        value = values[0]
-        graph.constants[key] = value.to(device) if isinstance(value, Tensor) else value
+        graph.constants[key] = values[0].to(device) if isinstance(values[0], Tensor) else values[0]
+    return graph.graph_count == 1

@@ -1,10 +1,8 @@
-"""A private copy of the user's model, and how to call it on a piece of a graph."""
+"""How to call the user's model on a piece of a graph."""
 
 import copy
 import inspect
-import random
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import chain, takewhile
 from typing import Any
@@ -12,50 +10,34 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
-from torch_geometric.explain.algorithm.utils import clear_masks
 from torch_geometric.nn import MessagePassing, Sequential
 from torch_geometric.nn.aggr import Aggregation, AttentionalAggregation
 
 from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.engine.copying import private_copy
+from gnnxbench.engine.embedding import Embedding, Enough
 from gnnxbench.engine.gates import Gate, Gated
 from gnnxbench.engine.graph import Graph, Piece, offsets
 
+FEATURES = "edited features"  # a key of the inputs that no attribute can have
 _ALIASES = {"adj_t": "edge_index", "adj": "edge_index"}
+_EXTRAS = ("edge_weight", "edge_attr", "edge_type", "batch")
 _SUPPLIED = {"x", "edge_index", "batch", "ptr", "num_graphs"}
 
 
-def private_copy(model: nn.Module) -> nn.Module:
-    """Frozen, in evaluation mode, with PyG's caches and masks off."""
-    model = getattr(model, "_orig_mod", model)  # as it was before `torch.compile`
-    if any(map(nn.parameter.is_lazy, model.parameters())):
-        raise InputError(
-            "the model has lazy parameters that were never initialised; train it first"
-        )
-    # Tensors that a forward pass left on the model cannot be copied with their autograd graph.
-    left = torch.utils._pytree.tree_leaves([vars(module) for module in model.modules()])
-    memo = {id(each): each.detach() for each in left if isinstance(each, Tensor) and each.grad_fn}
-    state = random.getstate()  # copying PyG's Sequential draws from it
-    private = copy.deepcopy(model, memo).eval().requires_grad_(False)
-    random.setstate(state)
-    clear_masks(private)
-    for module in private.modules():
-        if isinstance(module, MessagePassing) and getattr(module, "cached", False):
-            vars(module).update({key: None for key in vars(module) if key.startswith("_cached")})
-            module.cached = False
-    return private
-
-
-def _parameters(model: nn.Module) -> dict[str, bool]:
-    """The names of the arguments of `forward`, and whether each is required."""
+def _parameters(model: nn.Module) -> tuple[dict[str, bool], bool]:
+    """Whether each named argument of `forward` is required, and whether it takes **kwargs."""
     if isinstance(model, Gated):
         return _parameters(model.model)
     if isinstance(model, Sequential):  # its `forward` may show only *args
-        return dict.fromkeys(model.signature.param_dict, True)
-    return {
+        return dict.fromkeys(model.signature.param_dict, True), False
+    listed = inspect.signature(model.forward).parameters.values()
+    named = {
         each.name: each.default is each.empty
-        for each in inspect.signature(model.forward).parameters.values()
+        for each in listed
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
+    return named or {"x": True, "edge_index": True}, any(e.kind == e.VAR_KEYWORD for e in listed)
 
 
 class Runner:
@@ -66,7 +48,8 @@ class Runner:
         self.layers = [each for each in self.module.modules() if isinstance(each, MessagePassing)]
         parts = list(self.module.modules())
         self.gates = [each for each in parts if isinstance(each, Gate)]
-        inner = {part for layer in self.layers for part in layer.modules()}
+        outer = [each for each in parts if isinstance(each, MessagePassing | Aggregation)]
+        inner = {part for each in outer for part in each.modules() if part is not each}
         self.pools = [each for each in parts if isinstance(each, Aggregation) and each not in inner]
         self.attention_pools = [
             each for each in self.pools if isinstance(each, AttentionalAggregation)
@@ -79,15 +62,17 @@ class Runner:
         first = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
         self.device, self.dtype = first.device, first.dtype
 
-        self.parameters = _parameters(self.module)
+        self.parameters, takes_more = _parameters(self.module)
+        # What a `forward` with **kwargs is offered, until it refuses them.
+        self.extras = [key for key in _EXTRAS if takes_more and key not in self.parameters]
         self.required = [name for name, required in self.parameters.items() if required]
         names = set(self.parameters)
         self.takes_data = len(self.required) == 1 and not names & {"x", "edge_index", *_ALIASES}
         if "edge_label_index" in self.required:
             raise Unsupported("the model takes edge_label_index: link prediction is not supported")
-        self.wanted = None if self.takes_data else names
-        # Modules that embed integer features, with the width of each call's output.
-        self.embeddings: list[tuple[nn.Module, int]] = []
+        self.wanted = None if self.takes_data else names | set(self.extras)
+        self.embedding: Embedding | None = None
+        self.known_gates: dict[Gate, Tensor] = {}  # of a node task's graph
 
     def edge_index(self, piece: Piece) -> Tensor:
         return torch.stack([piece.source, piece.receiver][:: -1 if self.reverse else 1])
@@ -97,7 +82,7 @@ class Runner:
         edge_index = self.edge_index(piece)
         inputs = {
             **copy.deepcopy(graph.constants),
-            "features": graph.x.index_select(0, piece.nodes) if x is None else x,
+            FEATURES: graph.x.index_select(0, piece.nodes) if x is None else x,
             "edge_index": edge_index,
             "batch": piece.part.clone(),
             "ptr": offsets(torch.bincount(piece.part, minlength=len(piece.graphs))),
@@ -106,9 +91,10 @@ class Runner:
         for attributes, index in (
             (graph.node_attrs, piece.nodes),
             (graph.edge_attrs, piece.columns),
-            (graph.graph_attrs, piece.graphs),
         ):
             inputs |= {key: value.index_select(0, index) for key, value in attributes.items()}
+        for key, value in graph.graph_attrs.items():
+            inputs[key] = value.index_select(0, piece.graphs).flatten(0, 1)  # as PyG collates
         if graph.layout is not None:
             size = (len(piece.nodes),) * 2
             adjacency = torch.sparse_coo_tensor(
@@ -118,11 +104,18 @@ class Runner:
         return inputs
 
     def __call__(self, inputs: dict[str, Any]) -> Tensor:
-        features = inputs["features"]
-        named = {"x": features} | {key: value for key, value in inputs.items() if key != "features"}
+        named = {"x": inputs[FEATURES], **inputs}
+        features = named.pop(FEATURES)
         args, kwargs = self._arguments(named)
-        with self._injecting(features):
-            output = self.module(*args, **kwargs)
+        try:
+            with self.embedding.replaced_by(features) if self.embedding else nullcontext():
+                output = self.module(*args, **kwargs)
+        except TypeError as error:
+            refused = [key for key in self.extras if f"keyword argument '{key}'" in str(error)]
+            if not refused:
+                raise
+            self.extras.remove(refused[0])
+            return self(inputs)
         if not (isinstance(output, Tensor) and output.is_floating_point()):
             kind = output.dtype if isinstance(output, Tensor) else type(output).__name__
             raise InputError(f"the model must return one float tensor, not {kind}; wrap it")
@@ -133,9 +126,7 @@ class Runner:
             if named["edge_index"].layout != torch.strided:
                 named["adj_t"] = named["edge_index"]
             return [Data(**named)], {}
-        if not self.parameters:
-            return [named["x"], named["edge_index"]], {}
-        kwargs = {}
+        kwargs = {key: named[key] for key in self.extras if key in named}
         for position, parameter in enumerate(self.parameters):
             name = _ALIASES.get(parameter, parameter)
             if name in named:
@@ -151,58 +142,33 @@ class Runner:
         leading = takewhile(kwargs.__contains__, list(self.parameters)[:2])
         return [kwargs.pop(name) for name in leading], kwargs
 
-    @contextmanager
-    def _injecting(self, features: Tensor) -> Iterator[None]:
-        """Put `features` in place of what the embeddings return."""
-        widths = [width for _, width in self.embeddings]
-        ends = iter(torch.tensor(widths).cumsum(0).tolist() if len(widths) > 1 else widths)
-
-        def inject(module: nn.Module, args: Any, output: Tensor) -> Tensor:
-            end, width = next(ends), output.shape[1:].numel()
-            part = features[:, end - width : end] if len(widths) > 1 else features
-            return part.reshape(-1, *output.shape[1:])
-
-        with ExitStack() as hooks:
-            for module in dict(self.embeddings):
-                hooks.enter_context(module.register_forward_hook(inject))
-            yield
+    def forward(self, graph: Graph) -> Tensor:
+        """The model's output on a whole graph."""
+        return self(self.inputs(graph, graph.copies(1)))
 
     def embed(self, graph: Graph) -> Graph:
-        """Replace integer features by the outputs of the outermost modules that embed them."""
-        sample = graph.sample(13)
-        found = self._embedding_calls(sample, self.module.modules())
-        if not found:
+        """Replace integer features by what the model embeds them as, or else by floats."""
+        try:
+            embedding = Embedding.find(self.module, self.forward, graph)
+        except (RuntimeError, IndexError):  # it takes no integers, or floats will fail as well
+            embedding = None
+        if embedding is None:
             return replace(graph, x=graph.x.to(self.dtype).reshape(graph.node_count, -1))
-        calls = self._embedding_calls(graph, iter(dict(found)), stop_after=len(found))
-        self.embeddings = [(module, output.size(1)) for module, output in calls]
-        x = torch.cat([output for _, output in calls], 1)
+        x = embedding.features(self.forward, graph)
+        self.embedding = embedding
         return replace(graph, x=x, node_attrs={**graph.node_attrs, "x": graph.x})
 
-    def _embedding_calls(
-        self, graph: Graph, modules: Iterator[nn.Module], stop_after: int | None = None
-    ) -> list[tuple[nn.Module, Tensor]]:
-        calls: list[tuple[nn.Module, Tensor]] = []
+    @torch.no_grad()
+    def output_of(self, module: nn.Module, graph: Graph, piece: Piece) -> Tensor:
+        """What a part of the model first returns on `piece`."""
+        outputs = []
 
-        def note(module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
-            given = args[0] if args else None
-            if not (isinstance(given, Tensor) and isinstance(output, Tensor)):
-                return
-            per_node = given.shape[:1] == output.shape[:1] == (graph.node_count,)
-            if per_node and output.is_floating_point() and not given.is_floating_point():
-                inner = set(module.modules()) - {module}
-                calls[:] = [call for call in calls if call[0] not in inner]
-                calls.append((module, output.reshape(graph.node_count, -1).clone()))
-                if len(calls) == stop_after:
-                    raise _Enough
+        def note(module: nn.Module, args: Any, output: Tensor) -> None:
+            outputs.append(output)
+            raise Enough
 
-        with ExitStack() as hooks:
-            for module in modules:
-                if not any(isinstance(each, MessagePassing) for each in module.modules()):
-                    hooks.enter_context(module.register_forward_hook(note))
-            with suppress(_Enough):
-                self(self.inputs(graph, graph.copies(1)))
-        return calls
-
-
-class _Enough(Exception):
-    """Ends a forward pass that has shown what was wanted."""
+        with module.register_forward_hook(note), suppress(Enough):
+            self(self.inputs(graph, piece))
+        if not outputs:
+            raise Unsupported(f"the model never runs its {type(module).__name__}")
+        return outputs[0]

@@ -43,7 +43,9 @@ def first_run(runner: Runner, graph: Graph) -> tuple[Graph, bool, Tensor]:
     """
     trial = graph.sample(13)
     try:
-        output = runner(runner.inputs(trial, trial.copies(1)))
+        output = runner.forward(trial)
+        if output.shape == (13,) and runner.forward(graph.sample(17)).shape == (13,):
+            return trial, True, output[None]  # as many classes as the sample has nodes
         rows = output.shape[:1]
         fits = rows in ((13,), (1,), ()) or (output.dim() == 1 and rows != (trial.edge_count,))
         fits &= rows != (graph.node_count,) or graph.node_count in (1, 13)
@@ -52,7 +54,7 @@ def first_run(runner: Runner, graph: Graph) -> tuple[Graph, bool, Tensor]:
     if not fits:
         trial = graph.member(0)
         with explaining_failure(graph):
-            output = runner(runner.inputs(trial, trial.copies(1)))
+            output = runner.forward(trial)
     if output.shape[:1] == (trial.node_count,):
         return trial, False, output.reshape(trial.node_count, -1)
     labelled = graph.constants.get("edge_label_index", torch.empty(2, 0)).size(1)
@@ -67,7 +69,6 @@ def first_run(runner: Runner, graph: Graph) -> tuple[Graph, bool, Tensor]:
 
 def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     """Check that masks on the edges act on this model, and measure it."""
-    piece = trial.copies(1)
     layers, node_floats, edge_floats = [], [trial.x.size(1)], [0]
 
     def count_nodes(module: nn.Module, args: Any, output: Any) -> None:
@@ -85,10 +86,13 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
                     lambda _, __, message: edge_floats.append(message.shape[1:].numel())
                 )
             )
-        output = runner(runner.inputs(trial, piece))
-    if not calls or (not any(calls) and trial.edge_count > len(trial.loops)):
+        output = runner.forward(trial)
+    given = _pairs(runner.edge_index(trial.copies(1)))
+    if not calls or (given and not any(calls)):
         raise unreached("ignores its edges")
-    if not agree(output, runner(runner.inputs(trial, piece))):
+    if not all(call <= given for call in calls):
+        raise unreached("builds its own edges, or renumbers its nodes")
+    if not agree(output, runner.forward(trial)):
         raise InputError(
             "the model is random in evaluation mode; give F.dropout training=self.training"
         )
@@ -96,17 +100,23 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     # A gate on the edges is in the degrees, which reach one hop further.
     hops = len(calls) + any(gate.over == "edges" for gate in runner.gates)
     depth, local = _spread(runner, trial, pooled, hops)
+    if any(call < given for call in calls):  # the path may lack a layer's edges
+        depth = max(depth, min(len(calls), sum(layers)))
+    local = local and _ignores_others(runner, trial, output)
     return Survey(depth, sum(layers), local, sum(node_floats), sum(edge_floats))
 
 
+def _pairs(edge_index: Tensor) -> set[tuple[int, int]]:
+    return {(i, j) for i, j in edge_index.T.tolist() if i != j}
+
+
 @contextmanager
-def _propagations(runner: Runner) -> Iterator[list[int]]:
-    """For each call of `propagate`, how many messages pass between different nodes."""
-    calls: list[int] = []
+def _propagations(runner: Runner) -> Iterator[list[set[tuple[int, int]]]]:
+    """For each call of `propagate`, the pairs of different nodes that messages pass between."""
+    calls: list[set[tuple[int, int]]] = []
 
     def note(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
-        source, receiver = edges_of(arguments[0])[0]
-        calls.append(int((source != receiver).sum()))
+        calls.append(_pairs(edges_of(arguments[0])[0]))
 
     with ExitStack() as hooks:
         for layer in runner.layers:
@@ -132,16 +142,28 @@ def _check_masks(runner: Runner, trial: Graph, output: Tensor) -> None:
         raise unreached("has a layer whose sparse product differs from its messages")
 
     # A stored copy of the edges looks like the given ones until those are taken away.
-    one = piece._replace(
-        columns=piece.columns[:1], source=piece.source[:1], receiver=piece.receiver[:1]
-    )
+    fewer = piece.with_edges((piece.source + piece.receiver) % 2 == 1)
     with _propagations(runner) as calls:
         try:
-            runner(runner.inputs(trial, one))
+            runner(runner.inputs(trial, fewer))
         except (RuntimeError, IndexError) as error:
             raise unreached(f"holds something of its own for each edge ({error})") from error
-    if max(calls, default=0) > 2:
+    given = _pairs(runner.edge_index(fewer))
+    if not all(call <= given for call in calls):
         raise unreached("builds its own edges")
+
+
+def _ignores_others(runner: Runner, trial: Graph, output: Tensor) -> bool:
+    """Whether a denser graph with larger edge values, beside this one, changes nothing."""
+    pair, edges = trial.copies(2), trial.edge_count
+    pair = pair.with_edges(
+        torch.cat([torch.arange(edges), torch.arange(edges, 2 * edges).repeat(5)])
+    )
+    inputs = runner.inputs(trial, pair)
+    for key in trial.edge_attrs:
+        if key in inputs and inputs[key].is_floating_point():
+            inputs[key][edges:] *= 7
+    return agree(runner(inputs).flatten()[: output.numel()], output.flatten())
 
 
 def _spread(runner: Runner, trial: Graph, pooled: bool, calls: int) -> tuple[int, bool]:

@@ -19,7 +19,7 @@ from gnnxbench.engine.ops import Gating, NotLowered, Op, Pool
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.program import Builder, Program
 from gnnxbench.engine.rowwise import Call, lower_call
-from gnnxbench.engine.runner import Runner
+from gnnxbench.engine.runner import FEATURES, Runner
 
 _SIZES = {"size", "shape", "__len__", "numel"}
 _METADATA = {"dim", "ndim", "dtype", "device", "layout", "requires_grad", "grad_fn"}
@@ -64,7 +64,7 @@ class Tracer(TorchFunctionMode):
         for name in ("edge_index", "batch", *self.sample.edge_attrs):
             if name in inputs:
                 self._known[inputs[name]] = Given(name)
-        self._known[inputs["features"]] = self.build.features
+        self._known[inputs[FEATURES]] = self.build.features
         if self.graph.layout is not None and (
             len(self.graph.loops) or (self.graph.edge_attrs[Graph.VALUES] != 1).any()
         ):

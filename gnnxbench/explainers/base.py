@@ -53,12 +53,19 @@ def complete(
         )
         edges = means[pair]
     if nodes is None:
-        proper = field.source != field.receiver  # a self-loop counts once
-        nodes = edges.new_zeros(len(field.nodes)).scatter_reduce(
-            0,
-            torch.cat([field.receiver, field.source[proper]]),
-            torch.cat([edges, edges[proper]]),
-            "amax" if incident == "max" else incident,
-            include_self=False,
-        )
+        nodes = over_incident(edges, field.source, field.receiver, len(field.nodes), incident)
     return nodes, edges
+
+
+def over_incident(
+    scores: Tensor, source: Tensor, receiver: Tensor, nodes: int, how: Incident
+) -> Tensor:
+    """Reduce the scores of each node's edges, in and out. A node with none gets 0."""
+    proper = source != receiver  # a self-loop counts once
+    return scores.new_zeros(nodes).scatter_reduce(
+        0,
+        torch.cat([receiver, source[proper]]),
+        torch.cat([scores, scores[proper]]),
+        "amax" if how == "max" else how,
+        include_self=False,
+    )

@@ -1,6 +1,6 @@
 """Scores from elsewhere: whole-graph vectors, or a plain function that returns them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,8 @@ from torch import Tensor
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.engine import Field, Over, Probe, Scores
-from gnnxbench.engine.runner import private_copy
+from gnnxbench.engine.copying import private_copy
+from gnnxbench.engine.draws import stream_key
 from gnnxbench.explainers.base import Explainer
 
 
@@ -25,7 +26,7 @@ def _on_field(field: Field, vectors: Sequence[Any], over: Over) -> Tensor:
                 f"scores of {over} need one vector of length {length} for each target, "
                 f"not shape {list(vector.shape)}"
             )
-        values = vector[wanted] if vector.is_floating_point() else vector[wanted].double()
+        values = vector[wanted] if vector.dtype == torch.float32 else vector[wanted].double()
         if values.dim() == 2:  # a column, or one score for each feature
             values = values[:, 0] if values.size(1) == 1 else values.norm(dim=1)
         picked.append(values)
@@ -73,11 +74,18 @@ class Function(Explainer):
 
     def __call__(self, probe: Probe) -> Scores:
         field, model = probe.field, private_copy(self.model)
-        found = [self.function(model, self.data, target) for target in field.targets.tolist()]
+        found = []
+        for target in field.targets.tolist():
+            torch.manual_seed(
+                stream_key(probe.seed, f"function/{target}")
+            )  # the caller restores it
+            found.append(self.function(model, self.data, target))
         masks = [[getattr(each, key, None) for each in found] for key in ("node_mask", "edge_mask")]
         if masks[0][0] is not None or masks[1][0] is not None:
             given = (None if each[0] is None else each for each in masks)
             return Given(len(found), *given)(probe)
+        if not all(isinstance(each, Sized) for each in found):
+            raise InputError(f"the function must return a vector of scores, not {found[0]!r}")
         lengths = torch.tensor([len(each) for each in found])
         nodes, edges = (torch.equal(lengths, sizes) for sizes in field.graph_sizes().cpu().T)
         if nodes == edges:

@@ -9,7 +9,7 @@ from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine import Binding, Probe, Scores
 from gnnxbench.engine.gates import Gate
 from gnnxbench.engine.runner import Runner
-from gnnxbench.explainers.base import Explainer, Incident, complete
+from gnnxbench.explainers.base import Explainer, Incident, over_incident
 from gnnxbench.models.gating import Gating, NodeGating
 
 
@@ -46,15 +46,18 @@ class _Reader(Explainer, Gating):
 class KEdge(_Reader):
     """An edge's score is its test-time gate (Rathee et al. 2021, in the form of Nauen 2021).
 
-    A node's is the mean of its edges', their maximum, or half their sum.
+    A node's is the mean of its edges', their maximum, or half their sum. That takes in all its
+    edges, since those within a field alone would favour the nodes near the target.
     """
 
     reduce: Incident = "mean"
 
     def __call__(self, probe: Probe) -> Scores:
-        gates = Scores(edges=probe.gates(self.gate(probe.runner)))
-        nodes, edges = complete(probe.field, gates, self.symmetric, self.reduce)
-        return Scores(nodes / 2 if self.reduce == "sum" else nodes, edges)
+        values, graphs, rows, edges = probe.gates(self.gate(probe.runner))
+        nodes = over_incident(
+            values, graphs.source, graphs.receiver, len(graphs.nodes), self.reduce
+        )
+        return Scores(nodes[rows] / (2 if self.reduce == "sum" else 1), values[edges])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,4 +65,5 @@ class KNode(_Reader, NodeGating):
     """A node's score is the test-time gate on its features (proposed by Nauen 2021)."""
 
     def __call__(self, probe: Probe) -> Scores:
-        return Scores(nodes=probe.gates(self.gate(probe.runner)))
+        gates = probe.gates(self.gate(probe.runner))
+        return Scores(nodes=gates.values[gates.nodes])

@@ -55,8 +55,9 @@ class Settings(Options):
 
 @contextmanager
 def _own_modes() -> Iterator[None]:
-    """The caller may be inside `no_grad` or `inference_mode`."""
-    with torch.inference_mode(False), torch.enable_grad():
+    """The caller may be inside `no_grad`, and the model may draw random numbers."""
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(gpus):
         yield
 
 
@@ -74,7 +75,13 @@ class Bound:
         column: int | None = None,
         memory: int | str = _MEMORY,
         fuse: bool = True,
+        **others: Any,
     ) -> None:
+        for name in others:
+            raise InputError(
+                f"unknown argument {name!r}. The options of an explainer or metric go in its spec, "
+                f'as in "name:{name}={others[name]}"'
+            )
         head = Head(mode=mode, return_type=return_type, column=column)
         settings = Settings.configure({"memory": memory, "fuse": fuse})
         self._model, self._data = model, data

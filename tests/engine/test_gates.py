@@ -38,7 +38,6 @@ def same_under_edits(model, data):
             grads = torch.autograd.grad(value.sum(), [x, scale], materialize_grads=True)
             found.append([value, *grads])
         torch.testing.assert_close(*found)
-    torch.testing.assert_close(*(p.gates(p.runner.gates[0]) for p in (fused, module)))
 
     fused.chunk, pool, row = 1, fused.features.pool(0), torch.arange(n)[None]
 
@@ -113,6 +112,11 @@ def test_explainers_read_the_models_own_gates(fuse):
     for reduce, expected in nodes.items():
         item = gnnxbench.explain(model, [data], f"kedge:reduce={reduce}", fuse=fuse)[0]
         torch.testing.assert_close([item.edge_scores, item.node_scores], [gates, expected])
+        item = gnnxbench.explain(
+            zoo.gated(zoo.net()), data, f"kedge:reduce={reduce}", [3], fuse=fuse
+        )[0]
+        torch.testing.assert_close(item.edge_scores, gates[item.edges])
+        torch.testing.assert_close(item.node_scores, expected[item.nodes])
     with pytest.raises(gnnxbench.InputError, match="this model's gate has hard_kuma"):
         gnnxbench.explain(model, [data], "kedge:distribution=hard_beta", fuse=fuse)
     with pytest.raises(gnnxbench.Unsupported, match="one KNode layer, but it has 0"):

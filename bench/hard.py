@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch import distributions as peers
 
+from bench.suite.operations import Call, hard_inputs, hard_step, with_l0
 from gnnx_kernels import hard
 
-Call = Callable[[], tuple[Tensor, ...]]
 EDGES = 1_000_000
 
 
@@ -36,34 +36,22 @@ PEERS = {
 }
 
 
-def inputs(name: str, edges: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Parameters at which samples fall at 0, inside and at 1, and a gradient for the sample."""
-    a, b, grad = torch.rand(3, edges, generator=torch.Generator().manual_seed(0))
-    a = 3 * a - 1 if hard.LAWS[name].located else 2 * a + 0.3
-    return a.requires_grad_(), (2 * b + 0.3).requires_grad_(), grad - 0.5
-
-
-def ours(name: str, a: Tensor, b: Tensor, grad: Tensor, u: Tensor | None = None) -> tuple:
-    z, zero, _ = hard.sample(name, a, b, u)
-    return _with_backward(z, zero if hard.LAWS[name].hard else None, a, b, grad)
-
-
-def peer(name: str, a: Tensor, b: Tensor, grad: Tensor) -> tuple:
+def peer(name: str, a: Tensor, b: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
     # Like `hard.sample`, it checks no argument, and it skips a stretch that changes nothing.
     law, base = hard.LAWS[name], PEERS[name](a, b, validate_args=False)
     z = base.rsample()
     if not law.hard:
-        return _with_backward(z, None, a, b, grad)
+        return with_l0(z, None, a, b, grad)
     z = z if law.width == 1 else law.width * z
     z = z + law.offset if law.offset else z
-    return _with_backward(z.clamp(0, 1), base.cdf(a.new_tensor(law.low)), a, b, grad)
+    return with_l0(z.clamp(0, 1), base.cdf(a.new_tensor(law.low)), a, b, grad)
 
 
 def contest(name: str, edges: int = EDGES) -> tuple[Call, Call]:
     """Our call and the peer's, both warm. Raises AssertionError if their answers differ."""
-    given = inputs(name, edges)
+    given = hard_inputs(name, edges)
     _compare(name, *given)
-    calls = partial(ours, name, *given), partial(peer, name, *given)
+    calls = partial(hard_step, name, *given), partial(peer, name, *given)
     for call in calls:
         call()
     return calls
@@ -73,14 +61,6 @@ def contests() -> Iterator[tuple[str, Callable[[], object], Callable[[], object]
     """Each law that torch.distributions can express, with our call and the peer's."""
     for name in PEERS:
         yield name, *contest(name)
-
-
-def _with_backward(z: Tensor, zero: Tensor | None, a: Tensor, b: Tensor, grad: Tensor) -> tuple:
-    """The sample, the expected number of open gates, and the gradients of both in a and b."""
-    if zero is None:  # Plain kuma never closes a gate.
-        return z, z.new_tensor(z.numel()), *torch.autograd.grad(z, (a, b), grad)
-    l0 = z.numel() - zero.sum()
-    return z, l0, *torch.autograd.grad((z, l0), (a, b), (grad, None))
 
 
 def _compare(name: str, a: Tensor, b: Tensor, grad: Tensor) -> None:
@@ -95,5 +75,5 @@ def _compare(name: str, a: Tensor, b: Tensor, grad: Tensor) -> None:
         grad = grad * (torch.minimum((x - law.low).abs(), (x - law.high).abs()) > 1e-4)
         torch.manual_seed(0)
         expected = peer(name, *wide, grad.double())
-    found = ours(name, a, b, grad, base.cdf(x).float())
+    found = hard_step(name, a, b, grad, base.cdf(x).float())
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3, check_dtype=False)

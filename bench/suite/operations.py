@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric.nn import SimpleConv
 from torch_geometric.utils import softmax, sort_edge_index
 
+from gnnx_kernels import hard
 from gnnx_kernels import linear as dense
 from gnnx_kernels import perturb as noisy
 from gnnx_kernels import propagate as sparse
@@ -66,6 +67,30 @@ def linear(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call]:
 
 
 OPERATIONS = {f.__name__: f for f in (propagate, edge_softmax, perturb, linear)}
+
+
+def hard_inputs(name: str, edges: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Parameters at which samples fall at 0, inside and at 1, and a gradient for the sample."""
+    a, b, grad = torch.rand(3, edges, generator=torch.Generator().manual_seed(0))
+    a = 3 * a - 1 if hard.LAWS[name].located else 2 * a + 0.3
+    return a.requires_grad_(), (2 * b + 0.3).requires_grad_(), grad - 0.5
+
+
+def hard_step(
+    name: str, a: Tensor, b: Tensor, grad: Tensor, u: Tensor | None = None
+) -> tuple[Tensor, ...]:
+    z, zero, _ = hard.sample(name, a, b, u)
+    return with_l0(z, zero if hard.LAWS[name].hard else None, a, b, grad)
+
+
+def with_l0(
+    z: Tensor, zero: Tensor | None, a: Tensor, b: Tensor, grad: Tensor
+) -> tuple[Tensor, ...]:
+    """The sample, the expected number of open gates, and the gradients of both in a and b."""
+    if zero is None:  # Plain kuma never closes a gate.
+        return z, z.new_tensor(z.numel()), *torch.autograd.grad(z, (a, b), grad)
+    l0 = z.numel() - zero.sum()
+    return z, l0, *torch.autograd.grad((z, l0), (a, b), (grad, None))
 
 
 def _sorted(edge_index: Tensor, nodes: int) -> tuple[Tensor, sparse.Adjacency]:

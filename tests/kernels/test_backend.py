@@ -11,6 +11,7 @@ WITHOUT_TRITON = """
 import sys
 sys.modules["triton"] = None
 import torch
+from gnnx_kernels import hard
 from gnnx_kernels.linear import linear
 from gnnx_kernels.perturb import perturb
 from gnnx_kernels.propagate import Adjacency, edge_softmax, propagate
@@ -21,10 +22,14 @@ alpha = edge_softmax(adjacency, logits)
 x = perturb(torch.eye(2), torch.tensor([[1], [0]]), adjacency, alpha)
 linear(propagate(adjacency, x, alpha), torch.ones(1, 2)).sum().backward()
 assert "gnnx_kernels.propagate.cpu" in sys.modules
+
+shape = torch.ones(90_000, requires_grad=True)
+hard.sample("hard_kuma", shape, shape)[0].sum().backward()
+assert "gnnx_kernels.hard.cpu" in sys.modules and "torch._inductor" not in sys.modules
 """
 
 
-def test_the_cpu_path_runs_without_triton_and_without_a_warning():
+def test_the_cpu_path_runs_without_triton_a_compiler_or_a_warning():
     environment = {**os.environ, "GNNXBENCH_BACKEND": ""}
     command = [sys.executable, "-c", WITHOUT_TRITON]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)

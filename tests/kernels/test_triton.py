@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from gnnx_kernels import backend
+from gnnx_kernels import backend, hard
 from gnnx_kernels.perturb import perturb
 from gnnx_kernels.propagate import Adjacency, edge_softmax, propagate
 
@@ -25,10 +25,9 @@ def test_the_same_tests_pass_in_the_interpreter():
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize(
-    ("dtype", "count", "channels"), [(torch.float32, 1, 1), (torch.float64, 6, 300)]
-)
-def test_every_launch_compiles_for_sm_90(monkeypatch, tmp_path, dtype, count, channels):
+@pytest.fixture
+def built(monkeypatch, tmp_path):
+    """The names of the kernels launched, each of which is compiled for sm_90 instead."""
     import triton
     from triton.backends.compiler import GPUTarget
     from triton.runtime.jit import mangle_type
@@ -52,7 +51,13 @@ def test_every_launch_compiles_for_sm_90(monkeypatch, tmp_path, dtype, count, ch
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(triton.JITFunction, "run", compile_instead)
     monkeypatch.setattr(backend, "choose", lambda tensor: "triton")
+    return built
 
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "channels"), [(torch.float32, 1, 1), (torch.float64, 6, 300)]
+)
+def test_every_launch_compiles_for_sm_90(built, dtype, count, channels):
     adjacency = Adjacency(torch.tensor([0, 1, 1]), torch.tensor([0, 0, 1]), 2, 2)
     logits = torch.zeros(3, count, dtype=dtype, requires_grad=True)
     table = torch.zeros(4, channels, dtype=dtype, requires_grad=True)
@@ -62,3 +67,13 @@ def test_every_launch_compiles_for_sm_90(monkeypatch, tmp_path, dtype, count, ch
 
     kernels = vars(backend.load("propagate", "triton"))
     assert built == {name for name in kernels if name.endswith("_kernel")}
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*[(name, torch.float32) for name in hard.LAWS], ("hard_kuma", torch.float64)],
+)
+def test_every_hard_law_compiles_for_sm_90(built, name, dtype):
+    a = torch.ones(3, dtype=dtype, requires_grad=True)
+    hard.sample(name, a, a, a / 2)
+    assert built == {"hard_kernel"}

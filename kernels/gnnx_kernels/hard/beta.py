@@ -13,7 +13,7 @@ from torch import Tensor
 from gnnx_kernels.hard.base import Integrable, Point, Sloped
 from gnnx_kernels.hard.special import State, digamma, indicator, log, repeat
 
-_HALLEY_STEPS = 5
+_LARGEST = 1e8  # Beyond this shape log B(a, b) loses float32's digits, whatever the terms.
 _TINY = 1e-300
 
 
@@ -27,13 +27,15 @@ class Beta(Integrable):
         super().__init__(a.double(), b.double(), terms)
         self.total = self.a + self.b
         self.log_beta = torch.lgamma(self.a) + torch.lgamma(self.b) - torch.lgamma(self.total)
-        self.turn = (self.a + 1) / (self.total + 2)
+        # Near the mode, and pulled towards 1/2, where the fractions of both sides are quickest.
+        self.turn = (self.a + 3) / (self.total + 6)
 
     @staticmethod
     def terms_for(a: Tensor, b: Tensor) -> int:
-        shapes = torch.maximum(a.detach(), b.detach()).nan_to_num(1.0, 1.0)
-        largest = max(float(shapes.max()), 1.0) if shapes.numel() else 1.0
-        return math.ceil((10 if a.dtype == torch.float64 else 4.5) * largest**0.3)
+        """Fitted to the worst case, x at the mode: 16 terms in float32 for shapes of 100."""
+        shapes = torch.maximum(a.detach(), b.detach()).nan_to_num(1.0)
+        largest = float(shapes.max().clamp(1, _LARGEST)) if shapes.numel() else 1.0
+        return math.ceil(2.2 + 2.9 * math.cbrt(largest)) * (2 if a.dtype == torch.float64 else 1)
 
     @cached_property
     def digammas(self) -> tuple[Tensor, Tensor]:
@@ -41,30 +43,38 @@ class Beta(Integrable):
         both = digamma(self.total)
         return digamma(self.a) - both, digamma(self.b) - both
 
-    def kernel(self, x: Point) -> Tensor:
-        """xᵃ (1 − x)ᵇ / B(a, b), which is the density of logit X."""
-        return torch.exp(self.a * log(x) + self.b * log(1 - x) - self.log_beta)
+    def log_kernel(self, x: Point) -> Tensor:
+        """The logarithm of xᵃ (1 − x)ᵇ / B(a, b), which is the density of logit X."""
+        return self.a * log(x) + self.b * log(1 - x) - self.log_beta
+
+    def mirrored(self, x: Point) -> State:
+        """Whether x is left of the mode, and x, a and b, mirrored where it is not.
+
+        The continued fraction converges quickly only for a left tail.
+        """
+        left = indicator(self.turn > x, self.turn)
+        y = (1 - left) + (2 * left - 1) * x
+        return left, y, torch.lerp(self.b, self.a, left), torch.lerp(self.a, self.b, left)
 
     def tail(self, x: Point, upper: bool) -> Sloped:
         x = x if isinstance(x, float) else x.double()
-        return self._tail(x, self.kernel(x), float(upper))
-
-    def _tail(self, x: Point, kernel: Tensor, upper: Point) -> Sloped:
-        # The fraction converges quickly only for the tail on x's own side of the mode.
-        left = indicator(self.turn > x, kernel)
-        sign = 2 * left - 1
-        p, q = torch.lerp(self.b, self.a, left), torch.lerp(self.a, self.b, left)
-        y = (1 - left) + sign * x
-        near = kernel / (p * _fraction(y, p, q, self.terms))
+        left, y, p, q = self.mirrored(x)
+        kernel = torch.exp(self.log_kernel(x))
+        near = kernel / _fraction(y, p, q, self.terms)
 
         def slopes() -> tuple[Tensor, ...]:
-            in_p, in_q = _fraction_slopes(y, p, q, self.terms)
-            in_p, signed = in_p + 1 / p, sign * near
-            in_a = log(x) - self.digammas[0] - torch.lerp(in_q, in_p, left)
-            in_b = log(1 - x) - self.digammas[1] - torch.lerp(in_p, in_q, left)
-            return signed * in_a, signed * in_b, kernel / (x * (1 - x))
+            return *[kernel * slope for slope in self.relative_slopes(x)], kernel / (x * (1 - x))
 
-        return torch.lerp(1 - near, near, torch.abs(left - upper)), slopes
+        return torch.lerp(1 - near, near, 1 - left if upper else left), slopes
+
+    def relative_slopes(self, x: Point) -> tuple[Tensor, Tensor]:
+        """The derivatives of P(X ≤ x) in a and b, over the density of logit X."""
+        left, y, p, q = self.mirrored(x)
+        fraction, in_p, in_q = _fraction_slopes(y, p, q, self.terms)
+        in_a = log(x) - self.digammas[0] - torch.lerp(in_q, in_p, left) / fraction
+        in_b = log(1 - x) - self.digammas[1] - torch.lerp(in_p, in_q, left) / fraction
+        scale = (2 * left - 1) / fraction
+        return scale * in_a, scale * in_b
 
     def quantile(self, u: Tensor, low: float, high: float) -> Sloped:
         a, b, u = self.a, self.b, u.double()
@@ -73,61 +83,68 @@ class Beta(Integrable):
         upper = indicator(u > 0.5, u)
         sign, wanted = 1 - 2 * upper, torch.log(torch.minimum(u, 1 - u))
 
-        def halley(_: int, t: Tensor) -> State:
+        def halley(to_go: int, t: Tensor) -> State:
             # The logarithm of either tail is concave in t = logit x, and nearly straight far out.
             x = torch.sigmoid(t)
-            kernel = torch.clamp(self.kernel(x), min=_TINY)
-            mass = torch.clamp(self._tail(x, kernel, upper)[0], min=_TINY)
-            rate = sign * kernel / mass
-            newton = (wanted - torch.log(mass)) / rate
+            left, y, p, q = self.mirrored(x)
+            log_kernel = self.log_kernel(x)
+            # Only the last step needs all the digits.
+            near = log_kernel - torch.log(_fraction(y, p, q, self.terms // to_go + 2))
+            far = torch.log(torch.clamp(-torch.expm1(near), min=_TINY))
+            reached = torch.lerp(far, near, torch.abs(left - upper))
+            rate = sign * torch.exp(torch.clamp(log_kernel - reached, min=-100.0))
+            newton = (wanted - reached) / rate
             bend = torch.clamp(1 + 0.5 * newton * (a - self.total * x - rate), min=0.5)
             return (torch.clamp(t + newton / bend, min=start, max=end),)
 
-        spread = torch.sqrt(2 / a + 2 / b)
-        guess = torch.log(a / b) + spread * torch.erfinv(2 * u - 1)
-        (t,) = repeat(_HALLEY_STEPS, halley, torch.clamp(guess, min=start, max=end))
+        spread = torch.sqrt(1 / a + 1 / b)
+        guess = torch.log(a / b) + spread * torch.special.ndtri(u)
+        # Each step triples the digits: three suffice for shapes up to 3, and five up to 100.
+        (t,) = repeat(self.terms.bit_length(), halley, torch.clamp(guess, min=start, max=end))
         x = torch.sigmoid(t)
 
         def slopes() -> tuple[Tensor, ...]:
-            in_a, in_b, density = self.tail(x, upper=False)[1]()
-            rate = -1 / torch.clamp(density, min=_TINY)
-            return in_a * rate, in_b * rate
+            rate = x * (x - 1)
+            return tuple(rate * slope for slope in self.relative_slopes(x))
 
         return x, slopes
 
     def moment(self, low: float, high: float, inside: Tensor) -> Tensor:
-        return (self.a * inside + self.kernel(low) - self.kernel(high)) / self.total
+        start, end = (torch.exp(self.log_kernel(x)) for x in (low, high))
+        return (self.a * inside + start - end) / self.total
 
 
 def _fraction(x: Tensor, p: Tensor, q: Tensor, terms: int) -> Tensor:
-    """1 + d₁/(1 + d₂/(1 + …)) of DLMF 8.17.22, from its far end, two levels at a time."""
-    total = p + q
+    """xᵖ (1 − x)^q / (B(p, q) · P(X ≤ x)), as the continued fraction of DLMF 8.17.22.
+
+    Cleared of its inner denominators, it is p − n₁/(p + 1 + n₂/(p + 2 − n₃/…)), with
+    n₂ₘ₋₁ = (p + m − 1)(p + q + m − 1)x and n₂ₘ = m(q − m)x. It is summed from its far end.
+    """
+    qx, both = q * x, (p + q) * x
 
     def step(m: int, rest: Tensor) -> State:
-        middle = p + (2 * m - 1)
-        even = m * (q - m) * x / (middle * (middle + 1) * rest)
-        odd = (p + (m - 1)) * (total + (m - 1)) * x / ((p + (2 * m - 2)) * middle)
-        return (1 - odd / (1 + even),)
+        inner = torch.addcdiv(p + (2 * m - 1), torch.add(qx, x, alpha=-m), rest, value=m)
+        odd = (p + (m - 1)) * torch.add(both, x, alpha=m - 1)
+        return (torch.addcdiv(p + (2 * m - 2), odd, inner, value=-1),)
 
-    return repeat(terms, step, torch.ones_like(x))[0]
+    return repeat(terms, step, p + 2 * terms)[0]
 
 
-def _fraction_slopes(x: Tensor, p: Tensor, q: Tensor, terms: int) -> tuple[Tensor, Tensor]:
-    """The derivatives of log `_fraction` in p and q."""
-    total = p + q
+def _fraction_slopes(x: Tensor, p: Tensor, q: Tensor, terms: int) -> State:
+    """`_fraction`, and its derivatives in p and q."""
+    qx, both, one = q * x, (p + q) * x, torch.ones_like(x)
 
     def step(m: int, rest: Tensor, in_p: Tensor, in_q: Tensor) -> State:
-        before, middle, after = 1 / (p + (2 * m - 2)), 1 / (p + (2 * m - 1)), 1 / (p + 2 * m)
-        unit = m * x * middle * after / rest
-        even = unit * (q - m)
-        inner = 1 + even
-        first, second = p + (m - 1), total + (m - 1)
-        odd = first * second * x * before * middle / inner
-        rest = 1 - odd
-        share, shared = odd / rest, 1 / second
-        in_p = before + middle - 1 / first - shared - even * (middle + after + in_p) / inner
-        in_q = (unit - even * in_q) / inner - shared
-        return rest, share * in_p, share * in_q
+        even = torch.add(qx, x, alpha=-m) / rest
+        inner = torch.add(p + (2 * m - 1), even, alpha=m)
+        in_p = torch.addcdiv(one, even * in_p, rest, value=-m)
+        in_q = torch.addcmul(x, even, in_q, value=-1) / rest
+        first, second = p + (m - 1), torch.add(both, x, alpha=m - 1)
+        odd, shared = first * second / inner, first * x
+        in_p = torch.addcdiv(
+            one, torch.addcmul(second + shared, odd, in_p, value=-1), inner, value=-1
+        )
+        in_q = torch.addcmul(-shared, odd, in_q, value=m) / inner
+        return (first - odd) + (m - 1), in_p, in_q
 
-    _, in_p, in_q = repeat(terms, step, torch.ones_like(x), *[torch.zeros_like(x)] * 2)
-    return in_p, in_q
+    return repeat(terms, step, p + 2 * terms, one, torch.zeros_like(x))

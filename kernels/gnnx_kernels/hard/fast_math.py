@@ -40,18 +40,12 @@ def _erfc(x: Tensor) -> Tensor:
     return torch.where(x < 0, 2 - small, small)
 
 
-def _erfinv(x: Tensor) -> Tensor:
-    """Giles's (2010) float32 approximation; the compiler's own is not vectorised."""
-    centre = (
-        2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
-        -0.00125372503, -0.00417768164, 0.246640727, 1.50140941,
-    )  # fmt: skip
-    tails = (
-        -0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773,
-        -0.0076224613, 0.00943887047, 1.00167406, 2.83297682,
-    )  # fmt: skip
-    w = -torch.log((1 - x) * (1 + x))
-    return x * torch.where(w < 5, _estrin(w - 2.5, centre), _estrin(w.sqrt() - 3, tails))
+def _ndtri(u: Tensor) -> Tensor:
+    """A fit in the fourth root of 4u(1 − u), within 4e-7; the compiler's own is not vectorised."""
+    above = (-7027.8487, 54964.8602, 172321.464, 246502.2, 38680.7899, 1174.84231, 5.19920395)
+    below = (138730.961, 125711.384, 191603.615, 103703.902, 11627.6223, 282.667076, 1.0)
+    root = (4 * u * (1 - u)).sqrt().sqrt()
+    return math.sqrt(8) * (u - 0.5) * _estrin(root, above) / _estrin(root, below)
 
 
 def _estrin(x: Tensor, coefficients: tuple[Any, ...]) -> Tensor:
@@ -66,5 +60,5 @@ def _estrin(x: Tensor, coefficients: tuple[Any, ...]) -> Tensor:
 DECOMPOSITIONS: dict[Any, Any] = {
     torch.ops.aten.expm1.default: _expm1,
     torch.ops.aten.erfc.default: _erfc,
-    torch.ops.aten.erfinv.default: _erfinv,
+    torch.ops.aten.special_ndtri.default: _ndtri,
 }

@@ -70,7 +70,7 @@ class Normal(Symmetric):
         return 0.5 * torch.erfc(t * -math.sqrt(0.5)), lambda: -self.standard_moment(t)
 
     def standard_quantile(self, u: Tensor) -> Tensor:
-        return math.sqrt(2) * torch.erfinv(2 * u - 1)
+        return torch.special.ndtri(u)
 
     def standard_moment(self, t: Tensor) -> Tensor:
         x = t * -math.sqrt(0.5)

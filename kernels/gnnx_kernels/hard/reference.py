@@ -30,11 +30,3 @@ def run(law: Law, sloped: bool, a: Tensor, b: Tensor, u: Tensor | None) -> list[
     u = torch.rand_like(a) if u is None else u
     found = fused(law, law.base.terms_for(a, b), sloped, torch.finfo(a.dtype).eps, a, b, u)
     return [tensor.to(a.dtype) for tensor in found]
-
-
-def chain(law: Law, grads: list[Tensor], slopes: list[Tensor]) -> list[Tensor]:
-    """The gradients in a and b, from some results' gradients and their pairs of derivatives."""
-    totals = [grads[0] * slope for slope in slopes[:2]]
-    for k in range(2, len(slopes)):
-        totals[k % 2].addcmul_(grads[k // 2], slopes[k])
-    return totals

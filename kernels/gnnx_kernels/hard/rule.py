@@ -1,5 +1,6 @@
 """What needs no draw: the point masses, the mean and the test-time gate."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -9,11 +10,12 @@ from torch.autograd.function import once_differentiable
 
 from gnnx_kernels import backend
 from gnnx_kernels.hard.base import Base, Integrable, Law, Point
+from gnnx_kernels.hard.laws import LocationScale
 
 # By dtype: Gauss-Legendre nodes on each side of the median, and the tail left out on each side.
 _QUADRATURE = {torch.float32: (10, 2.0**-20), torch.float64: (48, 2.0**-50)}
-# Parameters integrated at once, so that all their nodes stay in a CPU's cache.
-_CHUNK = 4096
+# Elements that a CPU works on at once, so that the intermediate results stay in its cache.
+CHUNK = 32_768
 
 
 class _Tail(torch.autograd.Function):
@@ -30,6 +32,12 @@ class _Tail(torch.autograd.Function):
         grad = -grad if ctx.upper else grad
         pairs = zip(ctx.saved_tensors, ctx.needs_input_grad, strict=False)
         return *[grad * slope if needed else None for slope, needed in pairs], None, None
+
+
+def chunks(*tensors: Tensor, size: int | None = None) -> Iterator[tuple[Tensor, ...]]:
+    """Matching flat pieces of same-shaped tensors; a GPU takes far larger ones."""
+    size = (size or CHUNK) * (1 if tensors[0].is_cpu else 256)
+    return zip(*(tensor.flatten().split(size) for tensor in tensors), strict=True)
 
 
 def tail(base: Base, x: Point, upper: bool) -> Tensor:
@@ -56,7 +64,10 @@ def closed(law: Law, a: Tensor, b: Tensor, hard: bool) -> Tensor:
     a, b = a.detach(), b.detach()
     if not law.hard:
         return mean(law, a, b) < 0.5 if hard else torch.zeros_like(a, dtype=torch.bool)
-    base = law.at(a, b)
+    return torch.cat([_closed(law, law.at(*chunk), hard) for chunk in chunks(a, b)]).view(a.shape)
+
+
+def _closed(law: Law, base: Base, hard: bool) -> Tensor:
     if hard:
         return base.leans_low(law.low, law.high)
     zero, one = mass(law, base, False), mass(law, base, True)
@@ -69,13 +80,16 @@ def gate(law: Law, a: Tensor, b: Tensor, hard: bool) -> Tensor:
     if not law.hard:
         # A mean that underflows must not pass for a closed gate.
         return mean(law, a, b).clamp(min=torch.finfo(a.dtype).tiny)
-    shape, a, b = a.shape, a.flatten(), b.flatten()
+    return torch.cat([_soft_gate(law, *chunk) for chunk in chunks(a, b)]).view(a.shape)
+
+
+def _soft_gate(law: Law, a: Tensor, b: Tensor) -> Tensor:
     base = law.at(a, b)
     zero, one = mass(law, base, False), mass(law, base, True)
     chosen = _inside(zero.detach(), one.detach()).nonzero().squeeze(1)
     some_a, some_b, some_zero, some_one = (t.index_select(0, chosen) for t in (a, b, zero, one))
     means = _mean(law, law.base(some_a, some_b, base.terms), some_zero, some_one)
-    return _with_nans(zero <= one, a, b).index_copy_(0, chosen, means.to(a.dtype)).view(shape)
+    return _with_nans(zero <= one, a, b).index_copy_(0, chosen, means.to(a.dtype))
 
 
 def _inside(zero: Tensor, one: Tensor) -> Tensor:
@@ -92,8 +106,7 @@ def _mean(law: Law, base: Base, zero: Tensor, one: Tensor) -> Tensor:
     if isinstance(base, Integrable):
         inside = 1 - zero - one
         return one + law.offset * inside + law.width * base.moment(law.low, law.high, inside)
-    chunk = _CHUNK if base.a.is_cpu else 256 * _CHUNK
-    pieces = zip(base.a.split(chunk), base.b.split(chunk), strict=True)
+    pieces = chunks(base.a, base.b, size=CHUNK // 8)  # Each element has many nodes.
     return torch.cat([_integral(law, law.at(a, b)) for a, b in pieces])
 
 
@@ -103,6 +116,8 @@ def _integral(law: Law, base: Base) -> Tensor:
     # The integral does not depend on where the panels lie, so they carry no gradient.
     with torch.no_grad():
         ends = base.quantile(levels, law.low, law.high)[0].clamp(law.low, law.high)
+        if isinstance(base, LocationScale):
+            ends = ends.double()  # At a scale of 1e-6, float32 cannot tell the nodes apart.
         start, length = ends[:2, None], ends.diff(dim=0)
         x = torch.addcmul(start, nodes, length[:, None])
     areas = (tail(base, x, upper=True) * weights).sum(1) * length

@@ -20,16 +20,18 @@ class _Sample(torch.autograd.Function):
         count = len(found) // 3
         ctx.set_materialize_grads(False)
         # Not `save_for_backward`, so that each result can have a backward pass of its own.
-        ctx.slopes, ctx.law, ctx.path = found[count:], law, path
+        ctx.slopes = found[count:]
         return tuple(found[:count])
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        used = [grad for grad in grads if grad is not None]
-        slopes = [slope for k, slope in enumerate(ctx.slopes) if grads[k // 2] is not None]
-        in_a, in_b = ctx.path.chain(ctx.law, used, slopes) if used else (None, None)
-        return in_a, in_b, None, None, None
+        totals: list[Tensor | None] = [None] * 5
+        for k, slope in enumerate(ctx.slopes):
+            grad, total = grads[k // 2], totals[k % 2]
+            if grad is not None and ctx.needs_input_grad[k % 2]:
+                totals[k % 2] = grad * slope if total is None else total.addcmul_(grad, slope)
+        return tuple(totals)
 
 
 def sample(law: Law, a: Tensor, b: Tensor, u: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:

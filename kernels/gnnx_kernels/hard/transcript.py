@@ -8,10 +8,14 @@ import torch
 from gnnx_kernels.hard.special import repeat
 
 # Triton's own exp and log are approximate, so these all come from CUDA's maths library.
-LIBRARY = ("atan2", "erfc", "erfinv", "exp", "expm1", "lgamma", "log", "log1p", "sin", "sqrt")
+_SAME_NAME = ("atan2", "erfc", "exp", "expm1", "lgamma", "log", "log1p", "sin", "sqrt")
+LIBRARY = {"normcdfinv": torch.special.ndtri, **{name: getattr(torch, name) for name in _SAME_NAME}}
 _TEMPLATES: dict[Callable[..., Any], str] = {
-    **{getattr(torch, name): f"libdevice.{name}({{all}})" for name in LIBRARY},
+    **{function: f"libdevice.{name}({{all}})" for name, function in LIBRARY.items()},
     torch.abs: "tl.abs({0})",
+    torch.add: "{0} + {alpha} * {1}",
+    torch.addcdiv: "{0} + {value} * {1} / {2}",
+    torch.addcmul: "{0} + {value} * {1} * {2}",
     torch.lerp: "tl.where({2} == 1, {1}, {0})",  # Weights are always 0 or 1.
     torch.minimum: "tl.minimum({0}, {1}, propagate_nan=tl.PropagateNan.ALL)",
     torch.ones_like: "tl.full({0}.shape, 1, {0}.dtype)",
@@ -64,7 +68,7 @@ class Symbol:
     __mul__, __rmul__ = _operator("{0} * {1}"), _operator("{1} * {0}")
     __truediv__, __rtruediv__ = _operator("{0} / {1}"), _operator("{1} / {0}")
     __lt__, __gt__, __eq__ = _operator("{0} < {1}"), _operator("{0} > {1}"), _operator("{0} == {1}")
-    __neg__ = _operator("-{0}")
+    __neg__, __rfloordiv__ = _operator("-{0}"), _operator("{1} // {0}")
     double, type_as = _operator("{0}.to(tl.float64)"), _operator("{0}.to({1}.dtype)")
 
     def clamp(self, min: float | None = None, max: float | None = None) -> "Symbol":
@@ -86,7 +90,8 @@ class Symbol:
             return args[-1].transcript.loop(*args)
         if function is torch.clamp:
             return cls.clamp(*args, **kwargs)
-        return args[0].transcript.assign(_TEMPLATES[function].format(*args, all=_listed(args)))
+        expression = _TEMPLATES[function].format(*args, all=_listed(args), **(kwargs or {}))
+        return args[0].transcript.assign(expression)
 
 
 def _listed(symbols: tuple[Symbol, ...]) -> str:

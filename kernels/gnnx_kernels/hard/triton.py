@@ -15,8 +15,6 @@ from gnnx_kernels.hard import reference
 from gnnx_kernels.hard.base import Law
 from gnnx_kernels.hard.transcript import LIBRARY, Transcript
 
-chain = reference.chain
-
 _BLOCK = 256
 _HEAD = """\
 def hard_kernel(a, b, u, {outputs}, size):
@@ -26,7 +24,9 @@ def hard_kernel(a, b, u, {outputs}, size):
 
 
 def run(law: Law, sloped: bool, a: Tensor, b: Tensor, u: Tensor | None) -> list[Tensor]:
-    kernel, count = _kernel(law, law.base.terms_for(a, b), sloped, torch.finfo(a.dtype).eps)
+    # Rounded up, so that shapes which drift in training do not keep asking for new kernels.
+    terms = triton.next_power_of_2(law.base.terms_for(a, b))
+    kernel, count = _kernel(law, terms, sloped, torch.finfo(a.dtype).eps)
     inputs = [t.contiguous() for t in (a, b, torch.rand_like(a) if u is None else u)]
     outputs = [a.new_empty(a.shape) for _ in range(count)]
     with torch.cuda.device_of(a):
@@ -55,8 +55,8 @@ def _kernel(law: Law, terms: int, sloped: bool, eps: float) -> tuple[Any, int]:
     return triton.jit(scope["hard_kernel"]), len(outputs)
 
 
-def _interpreted(function: str, *blocks: Any) -> Any:
+def _interpreted(name: str, *blocks: Any) -> Any:
     """Triton's interpreter cannot call CUDA's maths library, so torch's function stands in."""
-    value = getattr(torch, function)(*(torch.tensor(block.handle.data) for block in blocks))
+    value = LIBRARY[name](*(torch.tensor(block.handle.data) for block in blocks))
     handle = blocks[0].handle
     return tl.tensor(type(handle)(value.numpy(), handle.dtype), blocks[0].type)

@@ -458,11 +458,21 @@ def ring(count):
         lambda m, x, e: (m.a(x, e), x * 2)[1],
         lambda m, x, e: m.a(x, e).detach(),
         lambda m, x, e: m.a(x, ring(len(x))),
+        lambda m, x, e: m.a(x, e.flip(0)),
         lambda m, x, e: m.a(x, zoo.fork().edge_index),
         lambda m, x, e: m.a(x, torch.arange(len(x)).expand(2, -1)),
         lambda m, x, e: m.b(m.a(x, e), (x @ x.T > 0).nonzero().T),
     ],
-    ids=["ignores", "discards", "detaches", "builds", "stores", "only_loops", "builds_later"],
+    ids=[
+        "ignores",
+        "discards",
+        "detaches",
+        "builds",
+        "turns",
+        "stores",
+        "only_loops",
+        "builds_later",
+    ],
 )
 @pytest.mark.parametrize("spec", SPECS)
 def test_17_models_that_a_mask_cannot_reach(spec, body):

@@ -142,15 +142,16 @@ def _check_masks(runner: Runner, trial: Graph, output: Tensor) -> None:
         raise unreached("has a layer whose sparse product differs from its messages")
 
     # A stored copy of the edges looks like the given ones until those are taken away.
-    fewer = piece.with_edges((piece.source + piece.receiver) % 2 == 1)
+    fewer = piece.with_edges((piece.source + 2 * piece.receiver) % 5 > 1)
     with _propagations(runner) as calls:
         try:
             runner(runner.inputs(trial, fewer))
         except (RuntimeError, IndexError) as error:
             raise unreached(f"holds something of its own for each edge ({error})") from error
     given = _pairs(runner.edge_index(fewer))
-    if not all(call <= given for call in calls):
-        raise unreached("builds its own edges")
+    both_ways = given | {(j, i) for i, j in given}
+    if not all(call <= given or call == both_ways for call in calls):
+        raise unreached("builds its own edges, or turns the given ones round")
 
 
 def _ignores_others(runner: Runner, trial: Graph, output: Tensor) -> bool:
@@ -163,7 +164,10 @@ def _ignores_others(runner: Runner, trial: Graph, output: Tensor) -> bool:
     for key in trial.edge_attrs:
         if key in inputs and inputs[key].is_floating_point():
             inputs[key][edges:] *= 7
-    return agree(runner(inputs).flatten()[: output.numel()], output.flatten())
+    try:
+        return agree(runner(inputs).flatten()[: output.numel()], output.flatten())
+    except Exception:  # it is tied to one graph's size or degrees
+        return False
 
 
 def _spread(runner: Runner, trial: Graph, pooled: bool, calls: int) -> tuple[int, bool]:

@@ -1,1 +1,1 @@
-"""Tensors in, tensors out: the sparse and dense operations behind the fused engine."""
+"""Tensors in, tensors out: the operations behind the fused engine and the learned gates."""

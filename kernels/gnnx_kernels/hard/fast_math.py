@@ -58,6 +58,8 @@ def _estrin(x: Tensor, coefficients: tuple[Any, ...]) -> Tensor:
 
 
 DECOMPOSITIONS: dict[Any, Any] = {
+    # Every weight is an indicator, and a compiled `where` does not branch.
+    torch.ops.aten.lerp.Tensor: lambda start, end, weight: torch.where(weight == 1, end, start),
     torch.ops.aten.expm1.default: _expm1,
     torch.ops.aten.erfc.default: _erfc,
     torch.ops.aten.special_ndtri.default: _ndtri,

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import add_self_loops, remove_self_loops
+from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
 from gnnx_kernels.propagate import edge_softmax, propagate
 from gnnxbench.core.errors import InputError
@@ -123,6 +124,10 @@ class GIN(Architecture):
         mlp = nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Linear(outputs, outputs))
         return pyg.GINConv(mlp)
 
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        (block,) = blocks
+        return conv.nn(block.gather(x) + first(x, block.outputs))
+
 
 @dataclass(frozen=True, kw_only=True)
 class SAGE(Architecture):
@@ -132,3 +137,13 @@ class SAGE(Architecture):
 
     def conv(self, inputs: int, outputs: int) -> nn.Module:
         return pyg.SAGEConv(inputs, outputs)
+
+    def weigh(self, edge_index: Tensor, gates: Tensor | None, num_nodes: int) -> Weighed:
+        receiver = edge_index[1]
+        gates = torch.ones_like(receiver, dtype=torch.float32) if gates is None else gates
+        return edge_index, gates / scatter(gates, receiver, 0, num_nodes).clamp_min(1)[receiver]
+
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        (block,) = blocks
+        neighbours = block.project(x, conv.lin_l.weight, conv.lin_l.bias)
+        return neighbours + conv.lin_r(first(x, block.outputs))

@@ -24,8 +24,11 @@ MAX_GRADIENT_NORM = 2.0
 SETTLED = 0.02
 
 # For twins.
-TOLERANCE = 0.01  # within which a share of removed gates meets `remove`
-PATIENCE = 25  # checks without a better checkpoint, once one meets `remove`
+PATIENCE = 25  # checks in a row that meet `remove`, and improve neither the score nor the loss
+# Where few kinds of edge exist, the initial weights decide which shares can be had. So a twin that
+# misses by more than FAR starts anew.
+ATTEMPTS, FAR = 3, 0.02
+SETTLING = 50  # steps that the controller needs, which even a quick training takes
 GATE_STEP = 0.12  # the first rate of W, times the mean L1 norm of the feature rows
 GATE_RATE = 0.01  # the first rate of the gate's other weights
 # Adam ignores the scale of λ, so the share swings by as much as a step moves it. Hence the rates
@@ -118,7 +121,7 @@ def fit(
     objective: Objective,
     train: list[Batch],
     val: list[Batch],
-    miss: Callable[[nn.Module], float],
+    miss: Callable[[nn.Module], float] | None,
     *,
     quick: bool,
 ) -> nn.Module:
@@ -126,25 +129,34 @@ def fit(
 
     Before either comes the least `miss`, which says how far a twin is from its `remove`.
     """
-    epochs = -(-architecture.epochs // QUICK_SHARE) if quick else architecture.epochs
-    interval = -(-epochs // (QUICK_CHECKS if quick else CHECKS))
+    epochs, checks = architecture.epochs, CHECKS
+    if quick and miss is None:
+        epochs, checks = -(-epochs // QUICK_SHARE), QUICK_CHECKS
+    elif quick:
+        epochs = min(epochs, -(-max(epochs * len(train) // QUICK_SHARE, SETTLING) // len(train)))
+    interval = -(-epochs // checks)
     best, least_miss, best_score = None, torch.inf, (0.0, -torch.inf)
-    for _ in range(1 if quick else architecture.starts):
-        trainer, stale = Trainer(architecture, build(), objective, train, epochs), 0
+    for start in range(1 if quick else max(architecture.starts, ATTEMPTS)):
+        if start >= architecture.starts and not FAR < least_miss < torch.inf:
+            break
+        trainer = Trainer(architecture, build(), objective, train, epochs)
+        stale, least_loss = 0, torch.inf
         for remaining in reversed(range(epochs)):
             trainer.epoch()
-            if remaining % interval:
+            if remaining % interval or (missed := miss(trainer.model) if miss else 0) > least_miss:
                 continue
-            stale += 1
-            if (missed := miss(trainer.model)) <= least_miss:
-                accuracy, loss, roc_auc = objective.evaluate(trainer.model, val)
-                score = accuracy if roc_auc is None else roc_auc, -loss
-                if loss < torch.inf and (missed < least_miss or score > best_score):
-                    best, least_miss, best_score, stale = deepcopy(trainer.model), missed, score, 0
-                    if not missed and accuracy == 1 and loss < SETTLED:
-                        return best
-            if trainer.gate is not None and not least_miss and stale >= PATIENCE:
-                break
+            accuracy, loss, roc_auc = objective.evaluate(trainer.model, val)
+            score = accuracy if roc_auc is None else roc_auc, -loss
+            if loss < torch.inf and (missed < least_miss or score > best_score):
+                best, least_miss, best_score, stale = deepcopy(trainer.model), missed, score, 0
+                if not missed and accuracy == 1 and loss < SETTLED:
+                    return best
+            elif trainer.gate is not None and not missed:
+                stale = 0 if loss < least_loss else stale + 1
+                if stale == PATIENCE:
+                    break
+            if not missed:
+                least_loss = min(least_loss, loss)
     if best is None:
         raise InputError("training gave no finite loss; lower `lr`, or check the features for NaN")
     return best

@@ -43,6 +43,11 @@ class Gating(Options):
         """The options above, without those that a subclass adds."""
         return {field.name: getattr(self, field.name) for field in fields(Gating)}
 
+    @property
+    def can_close(self) -> bool:
+        """Whether a test-time gate can be 0. A law without point masses always gives its mean."""
+        return self.hard or LAWS[self.distribution].hard
+
     def build(self, in_channels: int) -> "HardGate":
         """A freshly initialised gate."""
         from gnnxbench.models.kedge import KEdge, KNode  # They check their options with this class.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
@@ -12,12 +13,14 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from gnnxbench.models.base import Architecture
-from gnnxbench.models.batches import Collator
+from gnnxbench.models.batches import Collator, Whole
 from gnnxbench.models.features import choose_features
-from gnnxbench.models.fitting import TOLERANCE, Objective, final_gates, fit
+from gnnxbench.models.fitting import Objective, final_gates, fit
 from gnnxbench.models.gating import Gating
 from gnnxbench.models.network import Encoder, Parts
 from gnnxbench.models.store import Checkpoint, remember
+
+TOLERANCE = 0.01  # within which a share of removed gates meets `remove`
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,13 +75,8 @@ def train(
     def make() -> Checkpoint:
         start = perf_counter()
         collator = Collator(architecture, data, where, gated=gating is not None)
-
-        def miss(model: nn.Module) -> float:
-            if gating is None or gating.remove is None:
-                return 0.0
-            removed = _removed(final_gates(model, collator.wholes))
-            return max(abs(removed - gating.remove) - TOLERANCE, 0.0)
-
+        remove = gating.remove if gating and gating.can_close else None
+        miss = None if remove is None else partial(_miss, remove, collator.wholes)
         with _seeded(seed, where), torch.enable_grad():
             batches = collator.batches(train[torch.randperm(len(train))], architecture.batch_size)
             counts = torch.cat([batch.y for batch in batches]).bincount(minlength=classes)
@@ -94,7 +92,9 @@ def train(
         }
         if gating:
             gates = final_gates(model, collator.wholes)
-            facts |= {"removed": _removed(gates), "collapsed": bool((gates == gates[:1]).all())}
+            # Equal rows can be rounded differently by vectorised code.
+            collapsed = torch.allclose(gates, gates[:1], rtol=0, atol=1e-5)
+            facts |= {"removed": _removed(gates), "collapsed": collapsed}
         return Checkpoint(model.cpu().state_dict(), facts | {"seconds": perf_counter() - start})
 
     kind = type(architecture)
@@ -118,6 +118,10 @@ def train(
         digest=checkpoint.digest,
         **checkpoint.facts,
     )
+
+
+def _miss(remove: float, wholes: list[Whole], model: nn.Module) -> float:
+    return max(abs(_removed(final_gates(model, wholes)) - remove) - TOLERANCE, 0.0)
 
 
 def _removed(gates: Tensor) -> float:

@@ -87,3 +87,22 @@ def test_a_wrong_pickle_is_never_opened(tmp_path, monkeypatch):
 def test_missing_files_say_how_to_get_them(no_files, name):
     with pytest.raises(Missing, match=f"`gnnxbench download {name}`"):
         DATASETS.create(name).load(no_files)
+
+
+def test_molhiv_has_the_published_counts_and_balanced_candidates(real_files):
+    ours = DATASETS.create("molhiv").load(real_files)
+    labels = torch.cat([graph.y for graph in ours.data])
+    assert (len(labels), int(labels.sum())) == (41_127, 1_443)
+    assert sum(graph.x.size(0) for graph in ours.data) == 1_049_163
+    assert sum(graph.edge_index.size(1) for graph in ours.data) == 2_259_376
+    assert [len(part) for part in (ours.train, ours.val, ours.test)] == [32_901, 4_113, 4_113]
+    assert labels[ours.candidates].bincount().tolist() == [130, 130]
+    assert torch.isin(ours.candidates, ours.test).all()
+
+    # Column 2 counts an atom's bonds, with those to the hydrogens of column 4, which are no nodes.
+    some = Batch.from_data_list(ours.data[::40])
+    assert (some.x.dtype, some.x.size(1)) == (torch.int64, 9)
+    assert some.is_undirected()
+    assert torch.equal(
+        some.edge_index[1].bincount(minlength=len(some.x)), some.x[:, 2] - some.x[:, 4]
+    )

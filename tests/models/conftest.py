@@ -1,5 +1,11 @@
+import os
+from functools import cache
+from pathlib import Path
+
 import pytest
 
+from gnnxbench.datasets import DATASETS
+from gnnxbench.datasets.files import Files
 from gnnxbench.models import MODELS
 from gnnxbench.models.training import train
 
@@ -10,11 +16,24 @@ def train_on(tmp_path):
 
     def train_on(dataset, spec, **changes):
         architecture = MODELS.create(spec, dataset.model_options[spec.partition(":")[0]])
-        given = {
-            key: getattr(dataset, key)
-            for key in ("train", "val", "test", "classes", "digest", "imbalanced")
-        }
+        names = "train", "val", "test", "classes", "digest", "imbalanced"
+        given = {name: getattr(dataset, name) for name in names}
         given |= {"seed": 0, "cache": tmp_path, "quick": False, "device": "cpu"}
         return train(architecture, dataset.data, **given | changes)
 
     return train_on
+
+
+@pytest.fixture(scope="session")
+def load(tmp_path_factory):
+    """A dataset by name, shared between tests."""
+
+    @cache
+    def load(name):
+        source, folder = DATASETS.create(name), os.environ.get("GNNXBENCH_DATA")
+        if source.remotes and not folder:
+            pytest.skip("GNNXBENCH_DATA is not set")
+        scratch = tmp_path_factory.mktemp("cache")
+        return source.load(Files(Path(folder) if folder else None, scratch, offline=True))
+
+    return load

@@ -1,14 +1,11 @@
 """Every model runs on every dataset, and those that a run explains really learn."""
 
-import os
-from pathlib import Path
-
 import pytest
 import torch
+from scipy.stats import mannwhitneyu
 from torch_geometric.data import Batch
 
 from gnnxbench.datasets import DATASETS
-from gnnxbench.datasets.files import Files
 from gnnxbench.models import MODELS
 
 FLOORS = {
@@ -16,6 +13,7 @@ FLOORS = {
     "citeseer": 0.66,
     "pubmed": 0.75,
     "mutagenicity": 0.75,
+    "molhiv": 0.72,
     "ba_shapes": 0.95,
     "ba_community": 0.85,
     "tree_cycles": 0.95,
@@ -31,17 +29,13 @@ def name(request):
 
 
 @pytest.fixture(scope="module")
-def dataset(name, tmp_path_factory):
-    source, folder = DATASETS.create(name), os.environ.get("GNNXBENCH_DATA")
-    if source.remotes and not folder:
-        pytest.skip("GNNXBENCH_DATA is not set")
-    cache = tmp_path_factory.mktemp("cache")
-    return source.load(Files(Path(folder) if folder else None, cache, offline=True))
+def dataset(name, load):
+    return load(name)
 
 
 @torch.no_grad()
-def checked_accuracy(trained, dataset):
-    """The reported accuracy, once the module's own forward pass has confirmed it."""
+def checked_score(trained, dataset):
+    """The reported accuracy or ROC-AUC, once the module's own forward pass has confirmed it."""
     data = trained.data
     if isinstance(data, list):
         batch = Batch.from_data_list([data[i] for i in dataset.test.tolist()])
@@ -51,20 +45,31 @@ def checked_accuracy(trained, dataset):
     assert logits.shape == (len(labels), dataset.classes)
     assert trained.accuracy == pytest.approx((logits.argmax(dim=1) == labels).float().mean())
     assert trained.majority == pytest.approx((labels == labels.mode().values).float().mean())
-    return trained.accuracy
+    if not dataset.imbalanced:
+        assert trained.roc_auc is None
+        return trained.accuracy
+    margins = logits[:, 1] - logits[:, 0]
+    active, inactive = margins[labels == 1], margins[labels == 0]
+    wins = mannwhitneyu(active, inactive).statistic
+    assert trained.roc_auc == pytest.approx(wins / len(active) / len(inactive), abs=1e-4)
+    return trained.roc_auc
+
+
+def chance(trained):
+    return trained.majority if trained.roc_auc is None else 0.5
 
 
 def test_the_published_model_learns(name, dataset, train_on):
     trained = train_on(dataset, dataset.model)
-    assert checked_accuracy(trained, dataset) >= FLOORS.get(name, trained.majority + 0.1)
+    assert checked_score(trained, dataset) >= FLOORS.get(name, chance(trained) + 0.1)
     assert trained.features == "given"
 
 
 def test_the_gat_learns(dataset, train_on):
-    trained = train_on(dataset, "gat")
-    assert checked_accuracy(trained, dataset) >= trained.majority + 0.1
+    trained = train_on(dataset, "gat", quick=dataset.imbalanced)  # molhiv is by far the largest
+    assert checked_score(trained, dataset) >= chance(trained) + 0.1
 
 
 @pytest.mark.parametrize("model", list(MODELS))
 def test_every_model_runs(dataset, train_on, model):
-    checked_accuracy(train_on(dataset, f"{model}:epochs=1"), dataset)
+    checked_score(train_on(dataset, f"{model}:epochs=1"), dataset)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from gnnxbench.core.errors import InputError
@@ -58,7 +57,11 @@ class Objective:
         y = torch.cat([batch.y for batch in batches])
         loss, roc_auc = self.loss(logits, y), None
         if self.weights is not None and loss.isfinite():
-            roc_auc = float(roc_auc_score(y.cpu(), logits.diff().flatten().cpu()))
+            from scipy.stats import mannwhitneyu  # The import is slow, and few datasets need it.
+
+            active, inactive = (logits.diff()[y == label, 0].double().cpu() for label in (1, 0))
+            wins = mannwhitneyu(active.numpy(), inactive.numpy()).statistic
+            roc_auc = float(wins) / (len(active) * len(inactive))
         return Outcome(int((logits.argmax(dim=1) == y).sum()) / len(y), float(loss), roc_auc)
 
 

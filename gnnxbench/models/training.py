@@ -20,6 +20,7 @@ from gnnxbench.models.gating import Gating
 from gnnxbench.models.network import Encoder, Parts
 from gnnxbench.models.store import Checkpoint, remember
 
+QUICK_ITEMS = 8192  # that a quick training learns from, at most
 TOLERANCE = 0.01  # within which a share of removed gates meets `remove`
 
 
@@ -78,7 +79,8 @@ def train(
         remove = gating.remove if gating and gating.can_close else None
         miss = None if remove is None else partial(_miss, remove, collator.wholes)
         with _seeded(seed, where), torch.enable_grad():
-            batches = collator.batches(train[torch.randperm(len(train))], architecture.batch_size)
+            items = train[torch.randperm(len(train))][: QUICK_ITEMS if quick else None]
+            batches = collator.batches(items, architecture.batch_size)
             counts = torch.cat([batch.y for batch in batches]).bincount(minlength=classes)
             objective = Objective(1 / counts if imbalanced else None)
             held_out = collator.batches(val)

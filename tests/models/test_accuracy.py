@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from scipy.stats import mannwhitneyu
+from sklearn.metrics import roc_auc_score
 from torch_geometric.data import Batch
 
 from gnnxbench.datasets import DATASETS
@@ -48,10 +48,8 @@ def checked_score(trained, dataset):
     if not dataset.imbalanced:
         assert trained.roc_auc is None
         return trained.accuracy
-    margins = logits[:, 1] - logits[:, 0]
-    active, inactive = margins[labels == 1], margins[labels == 0]
-    wins = mannwhitneyu(active, inactive).statistic
-    assert trained.roc_auc == pytest.approx(wins / len(active) / len(inactive), abs=1e-4)
+    expected = roc_auc_score(labels, logits.double().softmax(1)[:, 1])
+    assert trained.roc_auc == pytest.approx(expected, abs=1e-4)
     return trained.roc_auc
 
 
@@ -72,4 +70,4 @@ def test_the_gat_learns(dataset, train_on):
 
 @pytest.mark.parametrize("model", list(MODELS))
 def test_every_model_runs(dataset, train_on, model):
-    checked_score(train_on(dataset, f"{model}:epochs=1"), dataset)
+    checked_score(train_on(dataset, f"{model}:epochs=1", quick=True), dataset)

@@ -1,5 +1,6 @@
 """Twins: training computes what `Gated` computes, and reaches `remove`."""
 
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -8,8 +9,11 @@ import torch.nn.functional as F
 from torch_geometric.data import Batch
 from torch_geometric.nn import ResGatedGraphConv
 
+from bench import kedge as contest
+from bench.contests import Disagreement
+from gnnxbench.datasets.files import Files
 from gnnxbench.engine.gates import Gated
-from gnnxbench.models import MODELS, fitting
+from gnnxbench.models import MODELS, fitting, kedge
 from gnnxbench.models.base import Architecture
 from gnnxbench.models.batches import Collator
 from gnnxbench.models.gating import Gating, NodeGating
@@ -161,6 +165,16 @@ def test_remove_is_reached_on_the_citation_graphs(load, train_on, name, distribu
     twin = train_on(load(name), "gcn", gating=gating)
     gates = twin.module.gate(twin.data.x, twin.data.edge_index)
     assert (gates == 0).float().mean().item() == pytest.approx(remove, abs=0.03)
+
+
+@pytest.mark.skipif(not os.environ.get("GNNXBENCH_DATA"), reason="GNNXBENCH_DATA is not set")
+def test_the_speed_contest_holds_our_gradients_to_the_literal_equations(monkeypatch):
+    files = Files.from_environment(offline=True)
+    for epoch in contest.contest("cora", files):
+        epoch()
+    monkeypatch.setattr(kedge, "SLOPE", 0.21)
+    with pytest.raises(Disagreement):
+        contest.contest("cora", files)
 
 
 def test_removing_nothing_keeps_the_accuracy_on_cora(load, train_on):

@@ -11,13 +11,13 @@ T = TypeVar("T", bound=Options)
 
 
 class Entry(NamedTuple):
-    path: str  # "package.module:Class"
+    path: str  # "module:Class", within the registry's package
     summary: str
 
 
 class Registry(Generic[T]):
-    def __init__(self, kind: str, entries: Mapping[str, Entry]) -> None:
-        self.kind = kind
+    def __init__(self, kind: str, package: str, entries: Mapping[str, Entry]) -> None:
+        self.kind, self.package = kind, package
         self.entries = dict(entries)
 
     def __iter__(self) -> Iterator[str]:
@@ -26,7 +26,7 @@ class Registry(Generic[T]):
     def load(self, name: str) -> type[T]:
         if name not in self.entries:
             raise unknown(self.kind, name, self.entries)
-        return resolve_name(self.entries[name].path)
+        return resolve_name(f"{self.package}.{self.entries[name].path}")
 
     def create(self, spec: str | T, defaults: Mapping[str, Any] | None = None) -> T:
         """The object that `spec` names. Its own options win over `defaults`."""
@@ -42,7 +42,7 @@ class Registry(Generic[T]):
         if isinstance(spec, str):
             return spec
         cls = type(spec)
-        names = {entry.path: name for name, entry in self.entries.items()}
+        names = {f"{self.package}.{entry.path}": name for name, entry in self.entries.items()}
         name = names.get(f"{cls.__module__}:{cls.__name__}", cls.__name__)
         changed = [
             f"{key}={str(value).lower() if isinstance(value, bool) else value}"

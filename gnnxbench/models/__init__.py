@@ -8,18 +8,19 @@ if TYPE_CHECKING:
     from gnnxbench.models.base import Architecture
 
 
-def _entry(name: str, summary: str) -> Entry:
-    return Entry(f"{__name__}.architectures:{name}", summary)
-
-
 MODELS: "Registry[Architecture]" = Registry(
     "model",
+    __name__,
     {
-        "gcn": _entry("GCN", "Graph convolutions (GCNConv)"),
-        "graphconv": _entry("GraphConv", "Separate weights for a node and its neighbours' sum"),
-        "sgc": _entry("SGC", "A linear model on smoothed features (SGConv)"),
-        "gat": _entry("GAT", "Attention over neighbours (GATConv)"),
-        "gin": _entry("GIN", "A perceptron on the neighbours' sum (GINConv)"),
-        "sage": _entry("SAGE", "Separate weights for a node and its neighbours' mean (SAGEConv)"),
+        "gcn": Entry("architectures:GCN", "Graph convolutions (GCNConv)"),
+        "graphconv": Entry(
+            "architectures:GraphConv", "Separate weights for a node and its neighbours' sum"
+        ),
+        "sgc": Entry("architectures:SGC", "A linear model on smoothed features (SGConv)"),
+        "gat": Entry("architectures:GAT", "Attention over neighbours (GATConv)"),
+        "gin": Entry("architectures:GIN", "A perceptron on the neighbours' sum (GINConv)"),
+        "sage": Entry(
+            "architectures:SAGE", "Separate weights for a node and its neighbours' mean (SAGEConv)"
+        ),
     },
 )

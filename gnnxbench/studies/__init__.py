@@ -12,22 +12,19 @@ if TYPE_CHECKING:
 __all__ = ["STUDIES", "reproduce"]
 
 
-def _entry(path: str, summary: str) -> Entry:
-    return Entry(f"{__name__}.{path}", summary)
-
-
 STUDIES: "Registry[Study]" = Registry(
     "study",
+    __name__,
     {
-        "kedge_accuracy": _entry(
+        "kedge_accuracy": Entry(
             "kedge_accuracy:KEdgeAccuracy",
             "Accuracy against edges removed (Nauen 2021, Figures 4 to 8)",
         ),
-        "gradient_fidelity": _entry(
+        "gradient_fidelity": Entry(
             "gradient_fidelity:GradientFidelity",
             "Integrated fidelity of gradient methods (Nauen 2021, Table 5)",
         ),
-        "kedge_fidelity": _entry(
+        "kedge_fidelity": Entry(
             "kedge_fidelity:KEdgeFidelity", "Integrated fidelity of KEdge (Nauen 2021, Table 6)"
         ),
     },

@@ -1,5 +1,6 @@
 """Names for datasets, models, explainers and metrics. An entry is imported on first use."""
 
+import importlib.util
 from collections.abc import Iterator, Mapping
 from pkgutil import resolve_name
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,7 +12,7 @@ T = TypeVar("T", bound=Options)
 
 
 class Entry(NamedTuple):
-    path: str  # "module:Class", within the registry's package
+    path: str  # "package.module:Class", or ".module:Class" within the registry's package
     summary: str
 
 
@@ -23,10 +24,13 @@ class Registry(Generic[T]):
     def __iter__(self) -> Iterator[str]:
         return iter(self.entries)
 
+    def _path(self, name: str) -> str:
+        return importlib.util.resolve_name(self.entries[name].path, self.package)
+
     def load(self, name: str) -> type[T]:
         if name not in self.entries:
             raise unknown(self.kind, name, self.entries)
-        return resolve_name(f"{self.package}.{self.entries[name].path}")
+        return resolve_name(self._path(name))
 
     def create(self, spec: str | T, defaults: Mapping[str, Any] | None = None) -> T:
         """The object that `spec` names. Its own options win over `defaults`."""
@@ -42,7 +46,7 @@ class Registry(Generic[T]):
         if isinstance(spec, str):
             return spec
         cls = type(spec)
-        names = {f"{self.package}.{entry.path}": name for name, entry in self.entries.items()}
+        names = {self._path(name): name for name in self}
         name = names.get(f"{cls.__module__}:{cls.__name__}", cls.__name__)
         changed = [
             f"{key}={str(value).lower() if isinstance(value, bool) else value}"

@@ -17,15 +17,15 @@ STUDIES: "Registry[Study]" = Registry(
     __name__,
     {
         "kedge_accuracy": Entry(
-            "kedge_accuracy:KEdgeAccuracy",
+            ".kedge_accuracy:KEdgeAccuracy",
             "Accuracy against edges removed (Nauen 2021, Figures 4 to 8)",
         ),
         "gradient_fidelity": Entry(
-            "gradient_fidelity:GradientFidelity",
+            ".gradient_fidelity:GradientFidelity",
             "Integrated fidelity of gradient methods (Nauen 2021, Table 5)",
         ),
         "kedge_fidelity": Entry(
-            "kedge_fidelity:KEdgeFidelity", "Integrated fidelity of KEdge (Nauen 2021, Table 6)"
+            ".kedge_fidelity:KEdgeFidelity", "Integrated fidelity of KEdge (Nauen 2021, Table 6)"
         ),
     },
 )

@@ -17,8 +17,8 @@ from gnnxbench.report.statistics import intervals
 SATURATION = 0.01
 # A twin has reached its `remove` if it comes this close, as in Table 6 of Nauen (2021).
 REACH = 0.02
-# A few small fields are symmetric, so that any method scores them evenly. More is a fault.
-CONSTANT_SHARE = 0.1
+# A sound method can score a field of two nodes evenly: gradients do, on a seventh of CiteSeer.
+CONSTANT_SHARE = 0.25
 
 
 def tables(cells: Iterable[Cell]) -> dict[str, list[Cell]]:

@@ -181,7 +181,7 @@ def test_a_metric_that_random_saturates_flags_its_table(
     assert [row.flags for row in rows] == [["saturated:m"] * saturated] * 2
 
 
-@pytest.mark.parametrize(("constant", "flags"), [(2, []), (3, ["constant_scores"])])
+@pytest.mark.parametrize(("constant", "flags"), [(5, []), (6, ["constant_scores"])])
 def test_a_few_constant_explanations_are_counted_and_not_flagged(board, constant, flags):
     cell = finished("cam", scores([0.5] * 20), measured={"constant_targets": constant})
     (row,) = rows_of(board, cell)

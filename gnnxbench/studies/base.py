@@ -55,5 +55,14 @@ def measured(row: Row, metric: str) -> dict[str, Any]:
     return {"ours": summary.mean, "low": summary.low, "high": summary.high, "note": note}
 
 
+def agreement(table: str, values: pd.DataFrame) -> Finding:
+    """How many of the published values that we have too lie inside our interval."""
+    both = values.dropna(subset=["published", "ours"])
+    inside = both["published"].between(both["low"], both["high"])
+    parts = inside.groupby(both["setting"], sort=False)
+    counts = ", ".join(f"{setting} {part.sum()} of {len(part)}" for setting, part in parts)
+    return Finding(f"The values of {table}", f"inside our interval: {counts}")
+
+
 def absent(why: str) -> dict[str, Any]:
     return dict.fromkeys(("ours", "low", "high"), float("nan")) | {"note": why}

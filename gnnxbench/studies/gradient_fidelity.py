@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from gnnxbench.harness.cell import BASELINE
 from gnnxbench.harness.plan import Plan
 from gnnxbench.report.schema import Row
-from gnnxbench.studies.base import Comparison, Finding, measured
+from gnnxbench.studies.base import Comparison, Finding, agreement, measured
 from gnnxbench.studies.thesis import SETTINGS, Setting, ThesisStudy, fidelity
 
 # One column for each of SETTINGS.
@@ -58,15 +58,7 @@ class GradientFidelity(ThesisStudy):
 def _findings(both: pd.DataFrame) -> Iterator[Finding]:
     if both.empty:
         return
-    inside = both["published"].between(both["low"], both["high"])
-    yield Finding(
-        "The values of Table 5",
-        "inside our interval: "
-        + ", ".join(
-            f"{setting} {part.sum()} of {len(part)}"
-            for setting, part in inside.groupby(both["setting"], sort=False)
-        ),
-    )
+    yield agreement("Table 5", both)
     ranked = both.sort_values("ours", ascending=False, kind="stable").groupby("setting")
     yield Finding(
         "Integrated gradients are among the best everywhere, followed by GradInput",

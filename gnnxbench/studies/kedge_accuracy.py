@@ -127,6 +127,14 @@ def _findings(points: pd.DataFrame, lines: pd.DataFrame) -> Iterator[Finding]:
             for title, part in points.groupby("setting", sort=False)["reached"]
         ),
     )
+    yield Finding(
+        "On MUTAG some twins fall to an accuracy of about 0.3, with attention pooling alone",
+        "the lowest accuracy: "
+        + "; ".join(
+            f"{title} {part.min():.2f}"
+            for title, part in points.groupby("setting", sort=False)["accuracy"]
+        ),
+    )
     for title, part in by_setting:
         middles = part.set_index("distribution")[["at 0", "at 1"]].mean(axis=1)
         order = middles.sort_values(ascending=False, kind="stable")

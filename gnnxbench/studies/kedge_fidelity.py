@@ -13,7 +13,7 @@ from gnnxbench.harness.cell import BASELINE
 from gnnxbench.harness.plan import Plan
 from gnnxbench.report.schema import REMOVED, Row
 from gnnxbench.studies import plots
-from gnnxbench.studies.base import Comparison, Finding, absent, measured
+from gnnxbench.studies.base import Comparison, Finding, absent, agreement, measured
 from gnnxbench.studies.thesis import (
     DISTRIBUTIONS,
     TARGETS,
@@ -137,6 +137,7 @@ def _line(setting: Setting, twin: Twin, rows: Sequence[Row], metric: str) -> dic
 
 
 def _findings(reached: pd.DataFrame, ungated: dict[str, dict[str, float]]) -> Iterator[Finding]:
+    yield agreement("Table 6", reached)
     scores = reached[["ours", *OTHER_REDUCTIONS]].dropna()
     # Where all gates are 0, so are all three reductions.
     differing = scores[scores.nunique(axis=1) > 1]

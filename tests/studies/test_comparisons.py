@@ -1,12 +1,14 @@
 """The comparisons, on cells with chosen scores."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from gnnxbench.harness.cell import Choice
 from gnnxbench.report.rows import rows, tables
 from gnnxbench.studies import STUDIES
+from gnnxbench.studies.base import agreement
 from gnnxbench.studies.kedge_fidelity import TABLE_6
 from gnnxbench.studies.thesis import DISTRIBUTIONS, SETTINGS
 from tests.harness.cells import ENVIRONMENT, finished, scores, task, weights
@@ -57,12 +59,19 @@ def test_a_level_that_was_missed_has_no_value_and_each_twin_its_own_baseline():
     np.testing.assert_allclose(kuma["random"], [0, 0.1, np.nan, 0.4, 0.5])
 
 
+def test_agreement_counts_the_values_that_both_sides_have():
+    values = pd.DataFrame(
+        {"setting": "a", "published": [0.4, 0.5, 0.7, np.nan, 0.5], "low": 0.45, "high": 0.6}
+    ).assign(ours=[0.5, 0.5, 0.5, 0.5, np.nan])
+    assert agreement("a table", values).ours == "inside our interval: a 1 of 3"
+
+
 def test_the_best_reduction_is_counted_where_they_differ():
     def score(gate, explainer):
         best = gate and {0: "sum", 0.15: "mean", 0.85: "mean", 1: "none"}[gate.remove]
         return 0.7 if getattr(explainer, "reduce", "") == best else 0.6
 
-    finding, *_ = compare("kedge_fidelity:dataset=mutag", score=score).findings
+    _, finding, *_ = compare("kedge_fidelity:dataset=mutag", score=score).findings
     assert finding.ours.startswith("67% (35% to 90%): 8 of the 12 twins")
     assert finding.ours.endswith("the sum on 4, the max on 0")
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import torch
 import typer
 
-from bench import contests, fresh, workloads
+from bench import contests, fresh, hard, kedge, workloads
 from bench.suite import operations
 from bench.workloads import Workload
 from gnnxbench.datasets import DATASETS
@@ -22,6 +22,8 @@ class Row(StrEnum):
     mutag_32 = "mutag_32"
     mutag_300 = "mutag_300"
     propagate = "propagate"
+    hard = "hard"
+    kedge = "kedge"
     memory = "memory"
     first_call = "first_call"
 
@@ -40,6 +42,7 @@ FLOORS = {
     Row.mutag_300: (6, 6, 2),
 }
 PROPAGATE_FLOOR, MEMORY_MIB, FIRST_CALL_SECONDS = 5, 1024, 15
+HARD_FLOOR, KEDGE_FLOORS = 3, {"cora": 8, "pubmed": 20}
 LOADERS: dict[Row, Callable[[Files], Workload]] = {
     Row.cora: workloads.cora,
     Row.ba_shapes: workloads.ba_shapes,
@@ -71,9 +74,29 @@ def _propagate(files: Files, calls: int) -> Iterator[Line]:
     for channels in (16, 64, 300):
         ours, pyg = operations.propagate(data.edge_index, data.num_nodes, channels)
         torch.testing.assert_close(ours(), pyg(), rtol=1e-4, atol=1e-4)
-        times = (contests.seconds(call, 5 * calls) for call in (ours, pyg))
-        work, timing = f"PubMed, {channels} channels", contests.Timing("PyG", *times)
+        work, timing = f"PubMed, {channels} channels", _race("PyG", ours, pyg, calls)
         yield _ratio(work, "propagate, forward and backward", timing, PROPAGATE_FLOOR)
+
+
+def _hard(files: Files, calls: int) -> Iterator[Line]:
+    for name, ours, peer in hard.contests():
+        timing = _race("torch.distributions", ours, peer, calls)
+        yield _ratio(f"{hard.EDGES:,} edges, {name}", "sample, L0, backward", timing, HARD_FLOOR)
+
+
+def _kedge(files: Files, calls: int) -> Iterator[Line]:
+    for name, floor in KEDGE_FLOORS.items():
+        timing = _race("PyG, literal", *kedge.contest(name, files), calls)
+        yield _ratio(f"{name}, GCN of 300 and 200", "KEdge training epoch", timing, floor)
+
+
+def _race(
+    name: str, ours: Callable[[], object], peer: Callable[[], object], calls: int
+) -> contests.Timing:
+    return contests.Timing(name, *(contests.seconds(call, 5 * calls) for call in (ours, peer)))
+
+
+PER_CALL = {Row.propagate: _propagate, Row.hard: _hard, Row.kedge: _kedge}
 
 
 def main(
@@ -87,8 +110,8 @@ def main(
     load = cache(lambda row: LOADERS[row](files))
 
     def lines(row: Row) -> Iterator[Line]:
-        if row is Row.propagate:
-            yield from _propagate(files, calls)
+        if row in PER_CALL:
+            yield from PER_CALL[row](files, calls)
             return
         work = load(row if row in FLOORS else Row.cora)
         arguments = (work.model, work.data, work.targets)
@@ -110,7 +133,7 @@ def main(
     machine = environment()
     print(
         f"{machine.cpu}, {machine.threads} threads, torch {machine.torch}, PyG "
-        f"{machine.torch_geometric}. Times are per target, or per call for propagate. Ours is the "
+        f"{machine.torch_geometric}. Times are per target, or else per call. Ours is the "
         f"median of {calls} calls; peers run on up to {sample} targets.\n"
     )
     _print(HEADER)

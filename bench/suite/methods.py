@@ -3,13 +3,14 @@
 import torch
 from asv_runner.benchmarks.mark import SkipNotImplemented
 from torch import Tensor, nn
-from torch_geometric.nn import GCN, GIN, global_add_pool
+from torch_geometric.nn import GCN, GIN, AttentionalAggregation
 
 import gnnxbench
 from gnnxbench.datasets import DATASETS
 from gnnxbench.datasets.files import Files
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.metrics import METRICS
+from gnnxbench.models.gating import Gating
 
 TASKS = ["nodes", "graphs"]
 TARGETS = 50
@@ -19,9 +20,10 @@ class _PooledGIN(nn.Module):
     def __init__(self, features: int, classes: int) -> None:
         super().__init__()
         self.body, self.head = GIN(features, 32, 2), nn.Linear(32, classes)
+        self.pool = AttentionalAggregation(nn.Linear(32, 1))
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Tensor:
-        return self.head(global_add_pool(self.body(x, edge_index), batch))
+        return self.head(self.pool(self.body(x, edge_index), batch))
 
 
 class _Task:
@@ -38,6 +40,10 @@ class _Task:
             for graph in dataset.data:  # Noise fidelity is undefined on constant features.
                 graph.x = torch.randn_like(graph.x)
             model = _PooledGIN(dataset.data[0].num_features, dataset.classes)
+        explainer = EXPLAINERS.create(name) if name in EXPLAINERS else None
+        if isinstance(explainer, Gating):
+            width = (dataset.data if task == "nodes" else dataset.data[0]).num_features
+            model = gnnxbench.Gated(explainer.build(width), model)
         self.bound = gnnxbench.bind(model.eval(), dataset.data)
         self.targets = dataset.candidates[:TARGETS].tolist()
 

@@ -13,7 +13,7 @@ from gnnxbench.engine.graph import offsets, spans
 from gnnxbench.engine.noise import Pool, column_pool, normal_pool
 
 # A sparse product costs about six times as much per entry as a dense one.
-_SPARSE_BELOW = 1 / 8
+SPARSE_BELOW = 1 / 8
 _DENSE_BLOCK = 2**20  # entries of a gradient that are expanded at a time
 
 
@@ -26,7 +26,7 @@ class Features:
     def sparse(self) -> bool:
         sample = self.x[:: max(1, len(self.x) // 64)]
         return self.x.size(1) >= 128 and bool(
-            sample.count_nonzero() < _SPARSE_BELOW * sample.numel()
+            sample.count_nonzero() < SPARSE_BELOW * sample.numel()
         )
 
     @cached_property

@@ -10,9 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnx_kernels.propagate import Adjacency, propagate
-
-# Below this share of non-zero features, a sparse product is the faster one.
-SPARSE_BELOW = 1 / 8
+from gnnxbench.engine.features import SPARSE_BELOW
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gnnxbench.core.errors import InputError, Unsupported
 
 if TYPE_CHECKING:
-    from gnnxbench.api import Explanations, Gated, KEdge, KNode, bind, explain, run, score
+    from gnnxbench.api import Explanations, Gated, KEdge, KNode, Learned, bind, explain, fit, run, score
 
 __all__ = [
     "Explanations",
@@ -14,9 +14,11 @@ __all__ = [
     "InputError",
     "KEdge",
     "KNode",
+    "Learned",
     "Unsupported",
     "bind",
     "explain",
+    "fit",
     "run",
     "score",
 ]

@@ -11,6 +11,7 @@ from gnnxbench.datasets.base import Source
 from gnnxbench.datasets.files import Files
 from gnnxbench.engine.gates import Gated
 from gnnxbench.explainers.base import Explainer
+from gnnxbench.explainers.learned import Learned
 from gnnxbench.harness.bound import Bound, Explanations, MetricSpecs
 from gnnxbench.harness.plan import Axis, Plan
 from gnnxbench.metrics.base import Metric
@@ -19,7 +20,18 @@ from gnnxbench.models.kedge import KEdge, KNode
 from gnnxbench.report.benchmark import Watcher, benchmark
 from gnnxbench.report.frame import to_frame
 
-__all__ = ["Explanations", "Gated", "KEdge", "KNode", "bind", "explain", "run", "score"]
+__all__ = [
+    "Explanations",
+    "Gated",
+    "KEdge",
+    "KNode",
+    "Learned",
+    "bind",
+    "explain",
+    "fit",
+    "run",
+    "score",
+]
 
 
 def bind(model: nn.Module, data: Any, **options: Any) -> Bound:
@@ -66,6 +78,23 @@ def score(
     `options` are those of `bind`.
     """
     return bind(model, data, **options).score(explanations, metrics, seed=seed)
+
+
+def fit(
+    model: nn.Module,
+    data: Any,
+    explainer: str | Explainer,
+    targets: Any = None,
+    *,
+    seed: int = 0,
+    **options: Any,
+) -> Learned:
+    """Fit a learned explainer on a sample of `targets`, or of all nodes or graphs.
+
+    The result takes the place of a spec in `explain`, also on other graphs, and has `.save(path)`.
+    `options` are those of `bind`.
+    """
+    return bind(model, data, **options).fit(explainer, targets, seed=seed)
 
 
 def run(

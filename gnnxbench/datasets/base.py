@@ -2,10 +2,12 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypedDict
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -15,7 +17,10 @@ from gnnxbench.core.errors import InputError
 from gnnxbench.core.specs import Options
 from gnnxbench.datasets.files import Files, Remote
 
-Settings = dict[str, dict[str, Any]]
+Settings = Mapping[str, Mapping[str, Any]]
+
+# Attributes that only pictures read. No result depends on them.
+_FOR_PICTURES = {"atoms"}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,26 +31,59 @@ class Dataset:
     train: Tensor
     val: Tensor
     test: Tensor
-    classes: int
+    classes: int  # 0 if the labels are no classes
     imbalanced: bool = False  # two classes, to be weighted in training and judged by ROC-AUC
     candidates: Tensor  # the items that targets are drawn from
     targets: int  # how many are drawn by default
     model: str  # the name of its published model
     model_options: Settings = field(default_factory=dict)  # by model name
     metric_options: Settings = field(default_factory=dict)  # by metric name
+    vectors: Tensor | None = None  # [words, width], frozen, where `x` holds word ids
+
+    own: bool = False  # a user's data
+    untrainable: str | None = None  # why no built-in model can learn it, and what to do
+    ids: list[str] | None = None  # the user's name for each item
+    node_ids: list[list[str]] | None = None  # on graph tasks, for each node of each graph
+    class_names: list[str] | None = None  # the user's label for each class
+    notes: tuple[str, ...] = ()  # what reading left out or assumed, for the user to see
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the graphs, their ground truth, the split and the candidates."""
+        """SHA-256 of the graphs, their ground truth, the split, the candidates and the names."""
         graphs = self.data if isinstance(self.data, list) else [self.data]
         named = [item for graph in graphs for item in sorted(graph.to_dict().items())]
-        named += [(name, getattr(self, name)) for name in ("train", "val", "test", "candidates")]
+        for name in ("train", "val", "test", "candidates", "vectors", "ids", "node_ids"):
+            named.append((name, getattr(self, name)))
         digest = hashlib.sha256()
-        for name, tensor in named:
-            array = tensor.contiguous().numpy()
-            digest.update(f"{name}{array.dtype.str}{array.shape}".encode())
-            digest.update(array.data)
+        for name, value in named:
+            if value is not None and name not in _FOR_PICTURES:
+                for piece in _pieces(name, value):
+                    digest.update(piece)
         return digest.hexdigest()
+
+
+def _pieces(name: str, value: Any) -> Iterator[bytes | memoryview]:
+    """An attribute as bytes that are the same in every process."""
+    if isinstance(value, Tensor) and value.layout != torch.strided:
+        entries = value.detach().to_sparse_coo().coalesce()
+        yield from _pieces(name, (entries.shape, entries.indices(), entries.values()))
+    elif isinstance(value, Tensor):
+        exact = value.float() if value.dtype == torch.bfloat16 else value  # NumPy has no such type
+        array = exact.contiguous().numpy(force=True)
+        yield f"{name}{array.dtype.str}{array.shape}".encode()
+        yield array.data
+    elif isinstance(value, np.ndarray | np.generic):
+        yield from _pieces(name, value.tolist())
+    elif isinstance(value, Mapping):
+        yield from _pieces(name, list(value.items()))
+    elif isinstance(value, list | tuple):
+        yield f"{name}[{len(value)}]".encode()
+        for part in value:
+            yield from _pieces("", part)
+    elif isinstance(value, str | bytes | int | float | None):
+        yield f"{name}={value!r};".encode()
+    else:  # Such as an RDKit molecule, whose repr is its address. No model gets these.
+        yield f"{name}<{type(value).__name__}>".encode()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +91,7 @@ class Source(Options, ABC):
     """A dataset's options."""
 
     remotes: ClassVar[tuple[Remote, ...]] = ()
+    by_default: ClassVar[bool] = True  # whether `all` includes it
 
     @abstractmethod
     def load(self, files: Files) -> Dataset:

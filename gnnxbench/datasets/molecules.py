@@ -84,10 +84,9 @@ class Mutag(Source):
             model="graphconv",
             model_options=every_model(
                 {"widths": "32-32-32", "pool": "sum", "lr": 0.005, "batch_size": 32},
+                degrees=True,  # Atom types alone give the majority class: it takes the rings.
                 # Nauen (2021), Table 4
                 graphconv={"widths": "300-200", "pool": "mean", "lr": 0.001},
-                # Atom types alone leave these near the majority class: they must see the rings.
-                **{name: {"features": "degree"} for name in ("gat", "sage", "sgc")},
             ),
         )
 

@@ -82,14 +82,12 @@ def _to_data(graph: nx.Graph, feature: float = 1.0) -> Data:
     )
 
 
-def _models(**shared: Any) -> Settings:
+def _models(gcn: dict[str, Any] | None = None, **shared: Any) -> Settings:
     """Three layers of 20. The `gcn` is that of Luo et al. (2020), which can count neighbours."""
     return every_model(
         {"widths": "20-20-20", "epochs": 1000, "concat": True} | shared,
-        gcn={"adjacency": "raw", "normalize": True},
-        gat={"features": "degree"},
-        sage={"features": "degree"},
-        sgc={"features": "degree"},
+        degrees=True,
+        gcn={"adjacency": "raw", "normalize": True} | (gcn or {}),
     )
 
 
@@ -140,8 +138,7 @@ class BACommunity(BAShapes):
         data.x[:, :2] = data.x[:, :2] * 0.5**0.5 + torch.where(second, 1.0, -1.0)[:, None]
         data.y += 4 * second
         # Eight of the features are noise, which a model left to itself would memorise.
-        models = _models(dropout=0.1, weight_decay=0.001)
-        models["gcn"]["epochs"] = 2000
+        models = _models(dropout=0.1, weight_decay=0.001, gcn={"epochs": 2000})
         return _node_task(data, self.seed, models)
 
 

@@ -16,11 +16,15 @@ DATASETS: "Registry[Source]" = Registry(
         "cora": Entry(".citations:Cora", "Citation graph: 2,708 papers, 7 topics"),
         "citeseer": Entry(".citations:CiteSeer", "Citation graph: 3,327 papers, 6 topics"),
         "pubmed": Entry(".citations:PubMed", "Citation graph: 19,717 papers, 3 topics"),
+        "arxiv": Entry(".ogb:Arxiv", "Citation graph: 169,343 papers, 40 subjects"),
+        "cornell": Entry(".webkb:Cornell", "Directed web graph: 183 pages, 5 classes"),
+        "texas": Entry(".webkb:Texas", "Directed web graph: 183 pages, 5 classes"),
+        "wisconsin": Entry(".webkb:Wisconsin", "Directed web graph: 251 pages, 5 classes"),
         "mutag": Entry(".molecules:Mutag", "188 molecules, mutagenic or not"),
         "mutagenicity": Entry(
             ".molecules:Mutagenicity", "4,337 molecules, with NO2 and NH2 bonds as ground truth"
         ),
-        "molhiv": Entry(".molhiv:MolHIV", "41,127 molecules, of which 3.5% inhibit HIV"),
+        "molhiv": Entry(".ogb:MolHIV", "41,127 molecules, of which 3.5% inhibit HIV"),
         "ba_shapes": Entry(".motifs:BAShapes", "Generated: houses on a Barabási-Albert graph"),
         "ba_community": Entry(".motifs:BACommunity", "Generated: two linked BA-Shapes graphs"),
         "tree_cycles": Entry(".motifs:TreeCycles", "Generated: six-cycles on a binary tree"),

@@ -127,3 +127,10 @@ def split(labels: Tensor, seed: int = 0) -> Split:
         dealt[mask].sort().values for mask in ((hand != 4) & (hand != 9), hand == 4, hand == 9)
     )
     return Split(train=train, val=val, test=test)
+
+
+def evenly(items: Tensor, labels: Tensor) -> Tensor:
+    """The items of class 1, and a fixed draw of as many of class 0."""
+    active, inactive = items[labels[items] == 1], items[labels[items] == 0]
+    drawn = torch.randperm(len(inactive), generator=torch.Generator().manual_seed(0))
+    return torch.cat([active, inactive[drawn[: len(active)]]]).sort().values

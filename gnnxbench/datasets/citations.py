@@ -9,8 +9,9 @@ from torch_geometric.data import Data
 from torch_geometric.io import read_planetoid_data
 from torch_geometric.utils import mask_to_index
 
-from gnnxbench.datasets.base import Dataset, Source
+from gnnxbench.datasets.base import Dataset, Split
 from gnnxbench.datasets.files import Files, Remote
+from gnnxbench.datasets.published import Published
 from gnnxbench.datasets.settings import every_model
 
 _HASHES = {
@@ -62,7 +63,7 @@ def _remotes(title: str) -> tuple[Remote, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Citations(Source):
+class Citations(Published):
     """Papers with bag-of-words features, linked by citations and labelled by topic."""
 
     def load(self, files: Files) -> Dataset:
@@ -73,14 +74,10 @@ class Citations(Source):
             for name, content in raw.items():
                 Path(folder, name).write_bytes(content)
             graph = read_planetoid_data(folder, self.remotes[0].dataset)
-        test = mask_to_index(graph.test_mask)
-        return Dataset(
-            data=Data(x=graph.x, edge_index=graph.edge_index, y=graph.y),
-            train=mask_to_index(graph.train_mask),
-            val=mask_to_index(graph.val_mask),
-            test=test,
-            classes=int(graph.y.max()) + 1,
-            candidates=test,
+        train, val, test = map(mask_to_index, (graph.train_mask, graph.val_mask, graph.test_mask))
+        return self.dataset(
+            Data(x=graph.x, edge_index=graph.edge_index, y=graph.y),
+            Split(train=train, val=val, test=test),
             # Fidelity varies far more between targets than between samples: the mean of 100
             # targets can be 0.05 off. So the budget goes to targets.
             targets=len(test),

@@ -32,8 +32,9 @@ class Remote:
     dataset: str  # the name that `gnnxbench download` takes
     url: str
     folder: str  # where the raw files lie, under the data directory and under the cache
-    # SHA-256 by file name. Archives are not pinned, since repacking changes their hashes.
-    hashes: Mapping[str, str]
+    # SHA-256 by path under `folder`. Archives are not pinned, since repacking changes their hashes.
+    # A file without a hash is never downloaded unasked, and its reader must check it.
+    hashes: Mapping[str, str | None]
     megabytes: float  # an upper bound
 
 
@@ -64,7 +65,7 @@ class Files:
         return cls(folder, Path(cache).expanduser(), offline)
 
     def read(self, remotes: Iterable[Remote], *, any_size: bool = False) -> dict[str, bytes]:
-        """The content of each raw file, by name.
+        """The content of each raw file, by name, in the order of `remotes` and their `hashes`.
 
         Readers get bytes and no paths, so that what they parse is what was hashed.
         """
@@ -80,6 +81,12 @@ class Files:
                 "(GNNXBENCH_CACHE) a writable folder"
             ) from None
         return found
+
+    def discard(self, remotes: Iterable[Remote]) -> None:
+        """Drop the cache's copies, so that they are downloaded again."""
+        for remote in remotes:
+            for name in remote.hashes:
+                (self.cache / "raw" / remote.folder / name).unlink(missing_ok=True)
 
     def _local(self, remote: Remote, name: str) -> bytes | None:
         if self.data_dir and (given := self.data_dir / remote.folder / name).is_file():
@@ -99,6 +106,8 @@ class Files:
             raise _missing(remote, "downloads are off (--offline or GNNXBENCH_OFFLINE)")
         if remote.megabytes > AUTOMATIC_MEGABYTES and not any_size:
             raise _missing(remote, f"a run downloads nothing over {AUTOMATIC_MEGABYTES} MB")
+        if None in remote.hashes.values() and not any_size:
+            raise _missing(remote, f"a run does not download {remote.megabytes} MB without a hash")
         if self._no_network:
             raise _missing(remote, self._no_network)
         folder = self.cache / "raw" / remote.folder
@@ -107,8 +116,9 @@ class Files:
         with TemporaryDirectory(dir=folder) as scratch:
             found = self._fetch(remote, Path(scratch, "download"))
             for name, content in found.items():
-                Path(scratch, name).write_bytes(content)
-                Path(scratch, name).replace(folder / name)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, "whole").write_bytes(content)
+                Path(scratch, "whole").replace(folder / name)
         return found
 
     def _fetch(self, remote: Remote, path: Path) -> dict[str, bytes]:
@@ -129,7 +139,7 @@ class Files:
 
 
 def _matches(content: bytes, remote: Remote, name: str) -> bool:
-    return hashlib.sha256(content).hexdigest() == remote.hashes[name]
+    return remote.hashes[name] in (None, hashlib.sha256(content).hexdigest())
 
 
 def _unpack(path: Path, remote: Remote) -> dict[str, bytes]:
@@ -138,7 +148,8 @@ def _unpack(path: Path, remote: Remote) -> dict[str, bytes]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = {PurePosixPath(member).name: member for member in archive.namelist()}
-            return {name: archive.read(members[name]) for name in remote.hashes if name in members}
+            wanted = {name: members.get(PurePosixPath(name).name) for name in remote.hashes}
+            return {name: archive.read(member) for name, member in wanted.items() if member}
     except Exception as error:  # One wrong byte can raise any of half a dozen unrelated types.
         raise _missing(remote, f"the downloaded archive is damaged ({error})") from None
 

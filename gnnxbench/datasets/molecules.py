@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from io import BytesIO
+from typing import Literal
 
 import numpy as np
 import torch
@@ -99,6 +100,8 @@ class Mutagenicity(Source):
     not explain, so the candidates are the mutagens that have one.
     """
 
+    candidates: Literal["all", "pgexplainer"] = "all"  # the same ones; the second explains each
+
     remotes = (
         _archive(
             _TU,
@@ -118,12 +121,13 @@ class Mutagenicity(Source):
     def load(self, files: Files) -> Dataset:
         graphs, labels = _graphs(files.read(self.remotes))
         marked = torch.stack([graph.edge_mask.any() for graph in graphs])
+        mutagens = (marked & (labels == 0)).nonzero().flatten()
         return Dataset(
             data=graphs,
             **split(labels),
             classes=2,
-            candidates=(marked & (labels == 0)).nonzero().flatten(),
-            targets=100,
+            candidates=mutagens,
+            targets=100 if self.candidates == "all" else len(mutagens),
             model="gcn",
             model_options=every_model(
                 {"widths": "20-20-20", "pool": "sum", "epochs": 50, "batch_size": 128},

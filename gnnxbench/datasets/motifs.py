@@ -3,14 +3,16 @@
 The ground truth is a motif's own edges: never those that attach it, nor the random ones.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, NamedTuple
 
 import networkx as nx
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
+from torch import Tensor
 from torch_geometric.data import Data
+from torch_geometric.utils import one_hot
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.datasets.base import Dataset, Generated, Settings, split
@@ -18,6 +20,7 @@ from gnnxbench.datasets.files import Files
 from gnnxbench.datasets.settings import every_model
 
 FEATURES = 10
+DEGREES = 50  # one-hot columns; larger degrees share the last
 Noise = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -34,18 +37,33 @@ HOUSE = Motif([(0, 1), (1, 2), (2, 3), (3, 0), (4, 0), (4, 1)], [1, 1, 2, 2, 3])
 GRID = Motif(list(nx.convert_node_labels_to_integers(nx.grid_2d_graph(3, 3)).edges), [1] * 9)
 
 
-def _plant(graph: nx.Graph, motif: Motif, anchor: int) -> int:
-    """Add the motif, with its first node joined to `anchor`, and return that node."""
+def _attached_as_in_pyg(nodes: int, links: int, rng: np.random.Generator) -> nx.Graph:
+    """Preferential attachment that draws with replacement, so a node may get under `links`."""
+    starts, ends = list(range(links)), rng.permutation(links).tolist()
+    for node in range(links, nodes):
+        starts += [node] * links
+        ends += rng.choice(starts + ends, links).tolist()
+    graph = nx.empty_graph(nodes)
+    graph.add_edges_from((u, v) for u, v in zip(starts, ends, strict=True) if u != v)
+    return graph
+
+
+def _plant(graph: nx.Graph, motif: Motif, anchor: int, door: int = 0) -> int:
+    """Add the motif, with its node `door` joined to `anchor`, and return its first node."""
     first = len(graph)
     graph.add_nodes_from((first + i, {"label": label}) for i, label in enumerate(motif.labels))
     graph.add_edges_from(((first + u, first + v) for u, v in motif.edges), truth=True)
-    graph.add_edge(anchor, first)
+    graph.add_edge(anchor, first + door)
     return first
 
 
-def _plant_evenly(graph: nx.Graph, motif: Motif, count: int) -> list[int]:
+def _check_room(graph: nx.Graph, count: int) -> None:
     if count > len(graph):
         raise InputError(f"{count} motifs do not fit on {len(graph)} base nodes; ask for fewer")
+
+
+def _plant_evenly(graph: nx.Graph, motif: Motif, count: int) -> list[int]:
+    _check_room(graph, count)
     spacing = len(graph) // count
     return [_plant(graph, motif, k * spacing) for k in range(count)]
 
@@ -82,47 +100,88 @@ def _to_data(graph: nx.Graph, feature: float = 1.0) -> Data:
     )
 
 
-def _models(gcn: dict[str, Any] | None = None, **shared: Any) -> Settings:
+def _models(degrees: bool = True, gcn: dict[str, Any] | None = None, **shared: Any) -> Settings:
     """Three layers of 20. The `gcn` is that of Luo et al. (2020), which can count neighbours."""
     return every_model(
         {"widths": "20-20-20", "epochs": 1000, "concat": True} | shared,
-        degrees=True,
+        degrees=degrees,
         gcn={"adjacency": "raw", "normalize": True} | (gcn or {}),
     )
 
 
-def _node_task(data: Data, seed: int, models: Settings) -> Dataset:
-    return Dataset(
-        data=data,
-        **split(data.y, seed),
-        classes=int(data.y.max()) + 1,
-        candidates=data.node_mask.nonzero().flatten(),
-        targets=100,
-        model="gcn",
-        model_options=models,
-    )
+@dataclass(frozen=True, kw_only=True)
+class Planted(Generated):
+    """`candidates=pgexplainer` explains exactly the nodes or graphs that Luo et al. evaluate."""
+
+    candidates: Literal["all", "pgexplainer"] = "all"
+
+    def task(
+        self,
+        data: Data | list[Data],
+        labels: Tensor,
+        every: Tensor,
+        luo: slice | Tensor,
+        models: Settings,
+    ) -> Dataset:
+        """`luo` picks the published targets from `every` candidate."""
+        candidates = every if self.candidates == "all" else every[luo]
+        return Dataset(
+            data=data,
+            **split(labels, self.seed),
+            classes=int(labels.max()) + 1,
+            candidates=candidates,
+            targets=100 if self.candidates == "all" else len(candidates),
+            model="gcn",
+            model_options=models,
+        )
+
+    def node_task(self, data: Data, luo: slice, models: Settings | None = None) -> Dataset:
+        every = data.node_mask.nonzero().flatten()
+        return self.task(data, data.y, every, luo, models or _models())
 
 
 @dataclass(frozen=True, kw_only=True)
-class BAShapes(Generated):
-    """Houses on a Barabási-Albert graph. A node's label is its place in a house, or 0."""
-
+class Houses(Planted):
     nodes: Annotated[int, Field(gt=5)] = 300  # of the base graph
     motifs: PositiveInt = 80
-    noise: Noise = 0.01  # random edges, as a share of the others
+    noise: Noise | None = None  # random edges, as a share of the others; 0.01 unless a variant says
+
+    @property
+    def _luo(self) -> slice:
+        """The first node of each house, but for the first quarter of the houses."""
+        return slice(5 * (self.motifs // 4), 5 * self.motifs, 5)
 
     def _graph(self, rng: np.random.Generator) -> nx.Graph:
         graph = nx.barabasi_albert_graph(self.nodes, 5, seed=int(rng.integers(2**32)))
         _plant_evenly(graph, HOUSE, self.motifs)
-        return _add_noise(graph, self.noise, rng)
-
-    def load(self, files: Files) -> Dataset:
-        data = _to_data(self._graph(np.random.default_rng(self.seed)))
-        return _node_task(data, self.seed, _models())
+        return _add_noise(graph, 0.01 if self.noise is None else self.noise, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BACommunity(BAShapes):
+class BAShapes(Houses):
+    """Houses on a Barabási-Albert graph. A node's label is its place in a house, or 0.
+
+    `variant=gatt` is PyG's construction, with one-hot degrees, as Shin et al. (2025) use it.
+    """
+
+    variant: Literal["gnnexplainer", "gatt"] = "gnnexplainer"
+
+    def load(self, files: Files) -> Dataset:
+        rng = np.random.default_rng(self.seed)
+        if self.variant == "gnnexplainer":
+            return self.node_task(_to_data(self._graph(rng)), self._luo)
+        graph = _attached_as_in_pyg(self.nodes, 3, rng)
+        _check_room(graph, self.motifs)
+        for anchor in rng.choice(self.nodes, self.motifs, replace=False).tolist():
+            _plant(graph, HOUSE, anchor, int(rng.integers(5)))
+        data = _to_data(_add_noise(graph, self.noise or 0.0, rng))
+        data.x = one_hot(data.edge_index[1].bincount().clamp(max=DEGREES - 1), DEGREES)
+        dataset = self.node_task(data, self._luo, _models(degrees=False))
+        return replace(dataset, targets=len(dataset.candidates))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BACommunity(Houses):
     """Two BA-Shapes graphs. The second has labels 4 to 7, and two features tell them apart."""
 
     links: PositiveInt = 350  # random edges between the two
@@ -139,11 +198,11 @@ class BACommunity(BAShapes):
         data.y += 4 * second
         # Eight of the features are noise, which a model left to itself would memorise.
         models = _models(dropout=0.1, weight_decay=0.001, gcn={"epochs": 2000})
-        return _node_task(data, self.seed, models)
+        return self.node_task(data, self._luo, models)
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreeCycles(Generated):
+class TreeCycles(Planted):
     """Six-cycles on a balanced binary tree. The label says whether a node is on one."""
 
     height: Annotated[int, Field(ge=1, le=20)] = 8
@@ -157,11 +216,11 @@ class TreeCycles(Generated):
         for first in _plant_evenly(graph, _cycle(6), self.motifs):
             if rng.random() < 0.5:
                 _link(graph, 1, tree, range(first + 1, first + 6), rng)
-        return _node_task(_to_data(_add_noise(graph, self.noise, rng)), self.seed, _models())
+        return self.node_task(_to_data(_add_noise(graph, self.noise, rng)), slice(None, None, 6))
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreeGrid(Generated):
+class TreeGrid(Planted):
     """3 by 3 grids on a balanced binary tree. The label says whether a node is on one."""
 
     height: Annotated[int, Field(ge=1, le=20)] = 8
@@ -172,11 +231,11 @@ class TreeGrid(Generated):
         graph = nx.balanced_tree(2, self.height)
         _plant_evenly(graph, GRID, self.motifs)
         _add_noise(graph, self.noise, np.random.default_rng(self.seed))
-        return _node_task(_to_data(graph), self.seed, _models())
+        return self.node_task(_to_data(graph), slice(289))
 
 
 @dataclass(frozen=True, kw_only=True)
-class BA2Motifs(Generated):
+class BA2Motifs(Planted):
     """Barabási-Albert trees, the first half with a five-cycle (class 0), the rest with a house."""
 
     graphs: Annotated[int, Field(ge=10)] = 1000
@@ -193,13 +252,8 @@ class BA2Motifs(Generated):
             data = _to_data(graph, feature=0.1)
             data.y = label
             graphs.append(data)
-        return Dataset(
-            data=graphs,
-            **split(labels, self.seed),
-            classes=2,
-            candidates=torch.arange(self.graphs),
-            targets=100,
-            model="gcn",
-            # Now and then a start stays at chance. One that succeeds ends the training.
-            model_options=_models(epochs=100, concat=False, pool="sum", starts=5),
-        )
+        every = torch.arange(self.graphs)
+        first_fifths = every - labels * (self.graphs // 2) < self.graphs // 10
+        # Now and then a start stays at chance. One that succeeds ends the training.
+        models = _models(epochs=100, concat=False, pool="sum", starts=5)
+        return self.task(graphs, labels, every, first_fifths, models)

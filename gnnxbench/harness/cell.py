@@ -2,19 +2,38 @@
 
 import json
 from datetime import UTC, datetime
-from typing import Literal, Self
+from hashlib import sha256
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BASELINE = "random"
+TRUTH = "truth"
 
 Status = Literal["ok", "unsupported", "skipped", "failed"]
+# Only explainers are ranked.
+Kind = Literal["explainer", "truth", "prototypes"]
 
 
 def name_in(spec: str) -> str:
     # Not `specs.parse`: the description of an object with a list among its options fails that.
     return spec.partition(":")[0].strip()
+
+
+def digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:16]
+
+
+# It becomes part of a file's name, so a stored cell must not be able to put a path there.
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+
+
+class Packed(NamedTuple):
+    """Explanations as the content of two safetensors files."""
+
+    fields: bytes
+    scores: bytes
 
 
 class Record(BaseModel):
@@ -62,8 +81,8 @@ class Weights(Record):
     """One seed's trained model."""
 
     hash: str
-    accuracy: float
-    majority_accuracy: float
+    accuracy: float | None  # None for a user's model without class labels to compare with
+    majority_accuracy: float | None
     roc_auc: float | None = None  # where the classes are too uneven for accuracy
     features: str
     removed: float | None = None  # the share of a twin's gates that are 0
@@ -76,7 +95,31 @@ class Scores(Record):
     metric: Choice
     higher_is_better: bool
     best: float | None
+    worst: float | None = None
+    # The values of a pooled metric are shares: only their mean means something.
+    pooled: bool = False
     values: list[float | None]
+    curve: list[float] | None = None  # the mean at the kept fractions 0, 0.1, ..., 1
+
+
+class Prototype(Record):
+    """A pattern that a model takes for a class, as it occurs in one graph of the dataset."""
+
+    label: int
+    probability: float
+    graph: int
+    nodes: list[int]
+    ends: list[tuple[int, int]]
+    atoms: list[int] | None = None
+
+
+class Explained(Record):
+    """A cell's explanations, by the hashes of their two files."""
+
+    task: Literal["node", "graph"]
+    fields: Digest  # shared by the cells of a table
+    scores: Digest
+    code: str | None  # the hash of the code that made them
 
 
 class Result(Record):
@@ -91,6 +134,10 @@ class Result(Record):
     non_finite_targets: int
     scores: list[Scores]
     inapplicable: list[str]
+    shared_machine: bool = False  # other cells of the run were at work while this one was timed
+    explained: Explained | None = None
+    prototypes: list[Prototype] = Field(default_factory=list)
+    overall: dict[str, float | None] = Field(default_factory=dict)  # the prototypes' metrics
 
 
 class Cell(Record):
@@ -100,6 +147,7 @@ class Cell(Record):
     dataset: Choice
     model: str | None  # a dataset that did not load cannot name its published model
     explainer: Choice
+    kind: Kind = "explainer"
     device: str
     seed: int
     status: Status

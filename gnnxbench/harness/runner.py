@@ -115,7 +115,13 @@ class Runner:
                     for metric in sitting.metrics
                 }
                 attempt = partial(draft, explainer=explainer.choice, device=device, code=code)
-                if stored := self.store.resume(attempt(status="skipped")):
+                settled = (
+                    self.store.settled(attempt(status="skipped")) if all(code.values()) else []
+                )
+                if stored := next(
+                    (one for one in settled if code.items() <= one.code.items()), None
+                ):
+                    self.store.overtake(stored)
                     yield Done(stored, resumed=True)
                 else:
                     due.append((explainer, attempt))

@@ -127,7 +127,7 @@ def test_a_damaged_file_is_named(store, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(store):
-    (store.folder / "cells" / "next.json").write_text('{"format_version": 2, "anything": 1}')
+    (store.folder / "cells" / "next.json").write_text('{"format_version": 99, "anything": 1}')
     with pytest.raises(InputError, match=r"next\.json was written by a newer gnnxbench.*Upgrade"):
         store.cells()
 

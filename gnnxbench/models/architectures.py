@@ -1,20 +1,23 @@
-"""The architectures. Each stacks one of PyG's convolutions, unchanged."""
+"""The architectures. All but the last two stack one of PyG's convolutions, unchanged."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
 from gnnx_kernels.propagate import edge_softmax, propagate
 from gnnxbench.core.errors import InputError
-from gnnxbench.models.base import Activation, Architecture, Weighed
+from gnnxbench.models.base import Activation, Architecture, Weighed, added
 from gnnxbench.models.blocks import Block, first
+from gnnxbench.models.network import Network
+from gnnxbench.models.states import StateConv
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,35 +88,95 @@ class SGC(Architecture):
 
 @dataclass(frozen=True, kw_only=True)
 class GAT(Architecture):
-    """h′ᵢ = Σⱼ αᵢⱼWhⱼ + b (Veličković et al. 2018). The `heads` share out each width."""
+    """h′ᵢ = Σⱼ αᵢⱼWhⱼ + b (Veličković et al. 2018). The `heads` share out each width.
+
+    With `head=none` the last layer has one attention head, and the classes take its width's place.
+    """
 
     heads: PositiveInt = 1
     activation: Activation = "elu"
+    head: Literal["linear", "none"] = added("linear")
+    bias: bool = added(True)  # in the attention layers
 
     counts_neighbours = False
     projects_first = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if any(width % self.heads for width in self.layer_widths):
+        shared = self.layer_widths[: -1 if self.head == "none" else None]
+        if any(width % self.heads for width in shared):
             raise InputError(
                 f"heads={self.heads} must divide each of widths={self.widths}; change one of them"
             )
 
+    def attention(self, inputs: int, width: int, heads: int) -> nn.Module:
+        return pyg.GATConv(inputs, width, heads=heads, bias=self.bias)
+
     def conv(self, inputs: int, outputs: int) -> nn.Module:
-        return pyg.GATConv(inputs, outputs // self.heads, heads=self.heads)
+        return self.attention(inputs, outputs // self.heads, self.heads)
+
+    def layers(self, features: int, classes: int) -> tuple[list[nn.Module], nn.Linear | None]:
+        if self.head == "linear":
+            return super().layers(features, classes)
+        widths = [features, *self.layer_widths[:-1]]
+        hidden = [self.conv(*pair) for pair in pairwise(widths)]
+        return [*hidden, self.attention(widths[-1], classes, 1)], None
 
     def weigh(self, edge_index: Tensor, gates: Tensor | None, num_nodes: int) -> Weighed:
         return add_self_loops(*remove_self_loops(edge_index, gates), 1.0, num_nodes)
 
-    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
-        (block,) = blocks
-        edges, states = block.adjacency, conv.lin(x).unflatten(1, (self.heads, -1))
+    def scores(self, conv: Any, x: Tensor, block: Block) -> tuple[Tensor, Tensor]:
+        """[inputs, heads, C] states to send, and [e, heads] attention logits."""
+        edges, states = block.adjacency, conv.lin(x).unflatten(1, (conv.heads, -1))
         sent = (states * conv.att_src).sum(2).index_select(0, edges.source)
         received = (first(states, block.outputs) * conv.att_dst).sum(2)
-        scores = F.leaky_relu(sent + received.index_select(0, edges.receiver), conv.negative_slope)
-        attention = edge_softmax(edges, scores, block.weight)
-        return propagate(edges, states, attention).flatten(1) + conv.bias
+        logits = sent + received.index_select(0, edges.receiver)
+        return states, F.leaky_relu(logits, conv.negative_slope)
+
+    def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
+        (block,) = blocks
+        states, scores = self.scores(conv, x, block)
+        attention = edge_softmax(block.adjacency, scores, block.weight)
+        out = propagate(block.adjacency, states, attention).flatten(1)
+        return out + conv.bias if self.bias else out
+
+
+@dataclass(frozen=True, kw_only=True)
+class GATv2(GAT):
+    """A GAT whose logits are aᵀ LeakyReLU(W₁hⱼ + W₂hᵢ) (Brody, Alon and Yahav 2022)."""
+
+    def attention(self, inputs: int, width: int, heads: int) -> nn.Module:
+        return pyg.GATv2Conv(inputs, width, heads=heads, bias=self.bias)
+
+    def scores(self, conv: Any, x: Tensor, block: Block) -> tuple[Tensor, Tensor]:
+        edges = block.adjacency
+        sent, received = (lin(x).unflatten(1, (conv.heads, -1)) for lin in (conv.lin_l, conv.lin_r))
+        both = sent.index_select(0, edges.source) + received.index_select(0, edges.receiver)
+        return sent, (F.leaky_relu(both, conv.negative_slope) * conv.att).sum(2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuperGAT(GAT):
+    """A GAT whose products ⟨Whᵢ, Whⱼ⟩ also learn to predict the edges (Kim and Oh 2021).
+
+    `mx` multiplies GAT's logit by the product's sigmoid. `sd` takes the scaled product alone.
+    """
+
+    form: Literal["mx", "sd"] = "mx"
+    edge_loss: NonNegativeFloat = 4.0  # the weight of that prediction's loss, as in PyG's example
+
+    trims = False  # That loss ranges over all edges.
+
+    def attention(self, inputs: int, width: int, heads: int) -> nn.Module:
+        kind = self.form.upper()
+        return pyg.SuperGATConv(inputs, width, heads=heads, bias=self.bias, attention_type=kind)
+
+    def own_loss(self, network: Network) -> Tensor:
+        convs: Any = network.convs
+        losses = torch.stack([conv.get_attention_loss() for conv in convs])
+        for conv in convs:  # A tensor that is part of an autograd graph cannot be copied.
+            conv.att_x = conv.att_y = None
+        return self.edge_loss * losses.sum()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,3 +210,37 @@ class SAGE(Architecture):
         (block,) = blocks
         neighbours = block.project(x, conv.lin_l.weight, conv.lin_l.bias)
         return neighbours + conv.lin_r(first(x, block.outputs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MPNN(Architecture):
+    """e′ = MLP[e‖hᵢ‖hⱼ] and h′ᵢ = MLP[Σe′‖hᵢ], as in Sanchez-Lengeling et al. (2020)."""
+
+    edge_width: PositiveInt = 20
+    activation: Activation = "none"  # Each MLP ends in its own, and a layer normalisation.
+
+    trims = False
+
+    def graph_widths(self) -> list[int]:
+        """Of the global state before each layer, and after the last."""
+        return [0] * (len(self.layer_widths) + 1)
+
+    def convs(self, features: int) -> list[nn.Module]:
+        nodes = [features, *self.layer_widths]
+        edges = [0] + [self.edge_width] * len(self.layer_widths)
+        pairs = map(pairwise, (nodes, edges, self.graph_widths()))
+        return [StateConv(*widths) for widths in zip(*pairs, strict=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphNets(MPNN):
+    """An MPNN whose updates also read a global state u′ = MLP[Σe′‖Σh′‖u] (Battaglia et al. 2018).
+
+    So every node of a graph has a say in every other's prediction.
+    """
+
+    global_width: PositiveInt = 100
+
+    def graph_widths(self) -> list[int]:
+        # The first layer has no such state to read, and nothing would read the last layer's.
+        return [0] + [self.global_width] * (len(self.layer_widths) - 1) + [0]

@@ -1,8 +1,7 @@
 """What an architecture is: the options of a network and of its training."""
 
-from abc import ABC, abstractmethod
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -27,8 +26,13 @@ def _widths(value: Any) -> str:
     return "-".join(map(str, widths))
 
 
+def added(default: Any) -> Any:
+    """An option that is younger than stored weights and cells. Their keys omit its default."""
+    return field(default=default, metadata={"added": True})
+
+
 @dataclass(frozen=True, kw_only=True)
-class Architecture(Options, ABC):
+class Architecture(Options):
     """A model's options. A subclass says which convolution it stacks."""
 
     widths: Annotated[str, BeforeValidator(_widths)] = "64-64"
@@ -44,19 +48,34 @@ class Architecture(Options, ABC):
     weight_decay: NonNegativeFloat = 0.0
     batch_size: PositiveInt = 64  # graphs; a node task is one batch
     starts: PositiveInt = 1  # initialisations to choose from, on validation data
+    keep: Literal["best", "last"] = added("best")  # the weights of which epoch
 
     # Whether the convolution tells nodes apart when all their features are equal.
     counts_neighbours: ClassVar[bool] = True
     # Whether the convolution starts with a linear map, which can take sparse features.
     projects_first: ClassVar[bool] = False
+    # Whether training may leave out the rows that no labelled node needs, and call `convolve`.
+    trims: ClassVar[bool] = True
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """The options, as they identify stored weights and cells."""
+        return {
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if not each.metadata.get("added") or getattr(self, each.name) != each.default
+        }
 
     @property
     def layer_widths(self) -> list[int]:
         return [int(width) for width in self.widths.split("-")]
 
-    @abstractmethod
     def conv(self, inputs: int, outputs: int) -> nn.Module:
-        """One PyG layer."""
+        """One PyG layer. An architecture whose layers differ overrides `convs` instead."""
+        raise NotImplementedError
+
+    def convs(self, features: int) -> list[nn.Module]:
+        return [self.conv(*pair) for pair in pairwise([features, *self.conv_widths()])]
 
     def conv_widths(self) -> list[int]:
         """The output width of each PyG layer."""
@@ -64,15 +83,24 @@ class Architecture(Options, ABC):
 
     def build(self, features: int, classes: int, *, graphs: bool) -> Network:
         """A freshly initialised classifier of nodes, or of graphs."""
-        widths = self.conv_widths()
-        convs = [self.conv(*pair) for pair in pairwise([features, *widths])]
-        head = nn.Linear(sum(widths) if self.concat else widths[-1], classes)
+        convs, head = self.layers(features, classes)
         options: dict[str, Any] = {
-            name: getattr(self, name) for name in ("activation", "normalize", "dropout", "concat")
+            name: getattr(self, name) for name in ("activation", "normalize", "dropout")
         }
+        options["concat"] = self.concat and head is not None
         if graphs:
-            return GraphClassifier(convs, head, pool=self.pool, **options)
+            width = classes if head is None else head.in_features
+            return GraphClassifier(convs, head, pool=self.pool, width=width, **options)
         return NodeClassifier(convs, head, **options)
+
+    def layers(self, features: int, classes: int) -> tuple[list[nn.Module], nn.Linear | None]:
+        """The convolutions, and the head."""
+        convs, widths = self.convs(features), self.conv_widths()
+        return convs, nn.Linear(sum(widths) if self.concat else widths[-1], classes)
+
+    def own_loss(self, network: Network) -> Tensor | float:
+        """What the last training pass adds to the task's loss."""
+        return 0.0
 
     def weigh(self, edge_index: Tensor, gates: Tensor | None, num_nodes: int) -> Weighed:
         """The edges that blocks are cut from, and their weights, which are None if all are 1."""

@@ -1,5 +1,6 @@
 """Labelled items, cut and collated once, so that a training step computes only what it needs."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -25,20 +26,36 @@ class Whole(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
-    architecture: Architecture
+class Batch(ABC):
     whole: Whole
+    graph: Tensor | None  # of each node, on graph tasks
+    y: Tensor
+
+    @abstractmethod
+    def logits(self, model: nn.Module) -> Tensor:
+        """What the model's own forward pass on the whole data gives for these items."""
+
+
+@dataclass(frozen=True)
+class Untrimmed(Batch):
+    rows: Tensor | slice  # of the output
+
+    def logits(self, model: nn.Module) -> Tensor:
+        pooled = () if self.graph is None else (self.graph,)
+        return model(*self.whole, *pooled)[self.rows]
+
+
+@dataclass(frozen=True)
+class Trimmed(Batch):
+    architecture: Architecture
     x: Tensor  # of the field
     nodes: Tensor | slice  # the field's, in the whole
     # The edges into the field's nodes, which give those their degrees, and their columns.
     edge_index: Tensor
     columns: Tensor | slice
     blocks: list[Block]  # one for each hop, or one for all
-    graph: Tensor | None  # of each node, on graph tasks
-    y: Tensor
 
     def logits(self, model: nn.Module) -> Tensor:
-        """What the model's own forward pass on the whole data gives for these items."""
         encoder, gate, network = Parts.of(model)
         x, whole = self.x, self.whole
         if encoder is not None:  # This is a graph task, so the field is the whole.
@@ -54,7 +71,7 @@ class Batch:
         hops, states = len(blocks) // len(network.convs), []
         for i, conv in enumerate(network.convs):
             own = blocks[i * hops : (i + 1) * hops]
-            x = network.activate(self.architecture.convolve(conv, x, own))
+            x = network.activate(self.architecture.convolve(conv, x, own), i)
             states.append(first(x, blocks[-1].outputs))
         x = network.join(states)
         if isinstance(network, GraphClassifier):
@@ -87,12 +104,14 @@ class Collator:
         graphs = [self.data[i] for i in items.tolist()]
         whole, sizes = self._union(graphs)
         count, device = len(whole.x), self.device
-        edges, _ = self.architecture.weigh(whole.edge_index, None, count)
-        block = Block.cut(edges, torch.arange(edges.size(1), device=device), count, count)
         y = torch.cat([graph.y for graph in graphs]).to(device)
         graph, every = torch.repeat_interleave(sizes).to(device), slice(None)
-        return Batch(
-            self.architecture, whole, whole.x, every, whole.edge_index, every, [block], graph, y
+        if not self.architecture.trims:
+            return Untrimmed(whole, graph, y, every)
+        edges, _ = self.architecture.weigh(whole.edge_index, None, count)
+        block = Block.cut(edges, torch.arange(edges.size(1), device=device), count, count)
+        return Trimmed(
+            whole, graph, y, self.architecture, whole.x, every, whole.edge_index, every, [block]
         )
 
     def batches(self, items: Tensor, graphs: int = GRAPHS_AT_ONCE) -> list[Batch]:
@@ -104,23 +123,24 @@ class Collator:
     def wholes(self) -> list[Whole]:
         """All the data."""
         if isinstance(self.data, Data):
-            x = self.data.x.to(self.device)
-            return [Whole(compress(x) if self.gated else x, self.data.edge_index.to(self.device))]
+            x, sparse = self.data.x.to(self.device), self.gated and self.architecture.trims
+            return [Whole(compress(x) if sparse else x, self.data.edge_index.to(self.device))]
         starts = range(0, len(self.data), GRAPHS_AT_ONCE)
         return [self._union(self.data[start : start + GRAPHS_AT_ONCE])[0] for start in starts]
 
     def _field(self, data: Data, items: Tensor) -> Batch:
         architecture, (whole,) = self.architecture, self.wholes
         count, hops = len(whole.x), len(architecture.layer_widths)
-        targets = items.to(self.device)
+        targets, y = items.to(self.device), data.y[items].to(self.device)
+        if not architecture.trims:
+            return Untrimmed(whole, None, y, targets)
         field, _ = trim(whole.edge_index, count, targets, hops)
         columns = index_to_mask(field, count)[whole.edge_index[1]].nonzero().flatten()
         edges = whole.edge_index[:, columns]
         nodes, blocks = trim(architecture.weigh(edges, None, count)[0], count, targets, hops)
         x = data.x[nodes.to(data.x.device)].to(self.device)
         x = compress(x) if architecture.projects_first else x
-        y = data.y[items].to(self.device)
-        return Batch(architecture, whole, x, nodes, edges, columns, blocks, None, y)
+        return Trimmed(whole, None, y, architecture, x, nodes, edges, columns, blocks)
 
     def _union(self, graphs: list[Data]) -> tuple[Whole, Tensor]:
         # PyG's general collation would take longer than a quick training.

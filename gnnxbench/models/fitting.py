@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -78,6 +79,7 @@ class Trainer:
     ) -> None:
         self.model, self.objective, self.train = model, objective, train
         encoder, self.gate, network = Parts.of(model)
+        self.own_loss = partial(architecture.own_loss, network)
         self.own = [p for part in (encoder, network) if part is not None for p in part.parameters()]
         self.optimizer = torch.optim.Adam(
             self.own, lr=architecture.lr, weight_decay=architecture.weight_decay, fused=True
@@ -92,7 +94,7 @@ class Trainer:
                 self.optimizer.add_param_group({"params": parameter, "lr": lr, **GATE_ADAM})
 
     def loss(self, batch: Batch) -> Tensor:
-        loss = self.objective.loss(batch.logits(self.model), batch.y)
+        loss = self.objective.loss(batch.logits(self.model), batch.y) + self.own_loss()
         return loss if self.gate is None else loss + self.gate.penalty()
 
     def epoch(self) -> None:
@@ -130,14 +132,15 @@ def fit(
 ) -> nn.Module:
     """The model with the best validation accuracy or ROC-AUC, and among those the least loss.
 
-    Before either comes the least `miss`, which says how far a twin is from its `remove`.
+    Before either comes the least `miss`, which says how far a twin is from its `remove`. With
+    `keep=last`, only the last epoch of each start is looked at.
     """
     epochs, checks = architecture.epochs, CHECKS
     if quick and miss is None:
         epochs, checks = -(-epochs // QUICK_SHARE), QUICK_CHECKS
     elif quick:
         epochs = min(epochs, -(-max(epochs * len(train) // QUICK_SHARE, SETTLING) // len(train)))
-    interval = -(-epochs // checks)
+    interval = epochs if architecture.keep == "last" else -(-epochs // checks)
     best, least_miss, best_score = None, torch.inf, (0.0, -torch.inf)
     for start in range(1 if quick else max(architecture.starts, ATTEMPTS)):
         if start >= architecture.starts and not FAR < least_miss < torch.inf:

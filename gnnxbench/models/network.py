@@ -12,18 +12,22 @@ from torch_geometric.utils import cumsum
 
 from gnnxbench.engine.gates import Gated
 from gnnxbench.models.kedge import HardGate
+from gnnxbench.models.states import StateConv, States
 
 # The width of the attention pooling's gate in Nauen (2021), Table 4.
 GATE_WIDTH = 5
 
 
 class Network(nn.Module):
-    """Convolutions, each with its activation and dropout, and then a linear head."""
+    """Convolutions, each with its activation and dropout, and then a linear head.
+
+    Without a head, the last convolution gives the logits, and has no activation.
+    """
 
     def __init__(
         self,
         convs: Iterable[nn.Module],
-        head: nn.Linear,
+        head: nn.Linear | None,
         *,
         activation: str,
         normalize: bool,
@@ -32,13 +36,16 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.convs = nn.ModuleList(convs)
-        self.head = head
+        self.head = head or nn.Identity()
+        self.activated = len(self.convs) - (head is None)
         self.activation = activation
         self.normalize = normalize
         self.dropout = dropout
         self.concat = concat
 
-    def activate(self, x: Tensor) -> Tensor:
+    def activate(self, x: Tensor, layer: int = 0) -> Tensor:
+        if layer == self.activated:
+            return x
         if self.normalize:
             x = F.normalize(x, dim=-1)
         if self.activation != "none":
@@ -48,10 +55,14 @@ class Network(nn.Module):
     def join(self, states: list[Tensor]) -> Tensor:
         return torch.cat(states, dim=-1) if self.concat else states[-1]
 
-    def embed(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        states = []
-        for conv in self.convs:
-            x = self.activate(conv(x, edge_index))
+    def embed(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None) -> Tensor:
+        states, others = [], States(batch)
+        for layer, conv in enumerate(self.convs):
+            if isinstance(conv, StateConv):
+                x, others = conv(x, edge_index, others)
+            else:
+                x = conv(x, edge_index)
+            x = self.activate(x, layer)
             states.append(x)
         return self.join(states)
 
@@ -63,11 +74,19 @@ class NodeClassifier(Network):
 
 
 class GraphClassifier(Network):
-    def __init__(self, convs: Iterable[nn.Module], head: nn.Linear, *, pool: str, **options: Any):
+    def __init__(
+        self,
+        convs: Iterable[nn.Module],
+        head: nn.Linear | None,
+        *,
+        pool: str,
+        width: int,  # of what is pooled
+        **options: Any,
+    ) -> None:
         super().__init__(convs, head, **options)
         self.pooling = pool
         if pool == "attention":
-            gate = nn.Linear(head.in_features, GATE_WIDTH), nn.ReLU(), nn.Linear(GATE_WIDTH, 1)
+            gate = nn.Linear(width, GATE_WIDTH), nn.ReLU(), nn.Linear(GATE_WIDTH, 1)
             self.attention = AttentionalAggregation(nn.Sequential(*gate))
 
     def pool(self, x: Tensor, batch: Tensor | None) -> Tensor:
@@ -82,7 +101,7 @@ class GraphClassifier(Network):
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None) -> Tensor:
         """Logits [graphs, classes]. Without `batch`, the input is one graph."""
-        return self.head(self.pool(self.embed(x, edge_index), batch))
+        return self.head(self.pool(self.embed(x, edge_index, batch), batch))
 
 
 class Encoder(nn.Module):

@@ -44,8 +44,11 @@ def remember(cache: Path, key: dict[str, Any], make: Callable[[], Checkpoint]) -
             made = make()
             metadata = {"key": text, "facts": json.dumps(made.facts), "seal": _seal(made)}
             partial = path.with_suffix(".partial")
-            partial.write_bytes(save(made.weights, metadata))
-            partial.replace(path)
+            try:
+                partial.write_bytes(save(made.weights, metadata))
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"cannot write to the cache ({error}); point GNNXBENCH_CACHE at a writable folder"

@@ -1,8 +1,9 @@
 """From an architecture and data to a trained model, through the cache."""
 
+import random
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -22,6 +23,10 @@ from gnnxbench.models.store import Checkpoint, remember
 
 QUICK_ITEMS = 8192  # that a quick training learns from, at most
 TOLERANCE = 0.01  # within which a share of removed gates meets `remove`
+
+
+class Untrained(Exception):
+    """The cache has no such model, and training it was not asked for."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,12 +58,13 @@ def train(
     device: torch.device | str = "cpu",
     imbalanced: bool = False,
     gating: Gating | None = None,
+    stored_only: bool = False,
 ) -> Trained:
     """Train a classifier of the nodes of one graph, or of a list of graphs, or load it.
 
     `digest` identifies the data and its split. Every device shares one stored model. Two
     `imbalanced` classes are weighted, and judged by ROC-AUC. With `gating`, the model is the
-    architecture's gated twin.
+    architecture's gated twin. With `stored_only`, a model that the cache lacks raises `Untrained`.
     """
     where = torch.device(device)
     data, features = choose_features(architecture, data)
@@ -74,6 +80,8 @@ def train(
         return Parts(encoder, gating.build(width) if gating else None, network).assemble().to(where)
 
     def make() -> Checkpoint:
+        if stored_only:
+            raise Untrained
         start = perf_counter()
         collator = Collator(architecture, data, where, gated=gating is not None)
         remove = gating.remove if gating and gating.can_close else None
@@ -102,7 +110,7 @@ def train(
     kind = type(architecture)
     key = {
         "architecture": f"{kind.__module__}.{kind.__qualname__}",
-        "options": asdict(architecture),
+        "options": architecture.recorded,
         "gating": gating and {"over": gating.over, **gating.gate_options},
         "data": digest,
         "imbalanced": imbalanced,
@@ -134,7 +142,9 @@ def _removed(gates: Tensor) -> float:
 def _seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators, which PyG's layers and dropout draw from, and restore them."""
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
+    with torch.random.fork_rng(gpus, device_type="cuda"), ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        random.seed(seed)  # PyG samples SuperGAT's negative edges with this one.
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):

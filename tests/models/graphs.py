@@ -7,10 +7,12 @@ from torch_geometric.data import Data
 from gnnxbench.models import MODELS
 
 CPU = torch.device("cpu")
+TRIMMED = [name for name in MODELS if MODELS.load(name).trims]
 SPECS = [
-    *(f"{name}:widths={widths}" for name in MODELS for widths in ("6", "8-4-6")),
+    *(f"{name}:widths={widths}" for name in TRIMMED for widths in ("6", "8-4-6")),
     "gcn:widths=5-7-3,adjacency=raw,normalize=true,concat=true",
     "gat:widths=8-6,heads=2,concat=true,dropout=0.5",
+    "gatv2:widths=8-6-5,heads=2,head=none,bias=false,concat=true",
 ]
 
 

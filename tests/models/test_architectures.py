@@ -10,7 +10,14 @@ from gnnxbench.models import MODELS
 from gnnxbench.models.batches import Collator
 from gnnxbench.models.features import choose_features
 from gnnxbench.models.sparse import Sparse
-from tests.models.graphs import CPU, SPECS, assert_same_outputs_and_gradients, build, random_graph
+from tests.models.graphs import (
+    CPU,
+    SPECS,
+    TRIMMED,
+    assert_same_outputs_and_gradients,
+    build,
+    random_graph,
+)
 
 
 @pytest.mark.parametrize("density", [1.0, 0.02], ids=["dense", "sparse"])
@@ -28,7 +35,9 @@ def test_training_on_the_field_equals_the_whole_graph(spec, density):
 
 
 @pytest.mark.parametrize("pool", ["sum", "mean", "max", "attention"])
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize(
+    "spec", [*SPECS, "supergat:heads=2", "mpnn:widths=6", "graphnets:widths=8-4-6"]
+)
 def test_collated_graphs_equal_each_graph_alone(spec, pool):
     torch.manual_seed(0)
     graphs = [random_graph(nodes, 4) for nodes in (2, 7, 30, 5)]
@@ -45,7 +54,7 @@ def test_collated_graphs_equal_each_graph_alone(spec, pool):
     assert_same_outputs_and_gradients(network, batch, alone)
 
 
-@pytest.mark.parametrize("name", list(MODELS))
+@pytest.mark.parametrize("name", [*TRIMMED, "supergat"])
 def test_layers_are_pygs_own(name):
     for conv in MODELS.create(name).build(4, 3, graphs=False).convs:
         assert type(conv) is getattr(pyg, type(conv).__name__)
@@ -93,7 +102,7 @@ DEGREES = [[0, 0, 0, 1], [0, 1, 0, 0], [1, 0, 0, 0], [1, 0, 0, 0]]
 def test_equal_rows_give_way_to_degrees_for_models_that_cannot_count(name):
     data = Data(x=torch.ones(4, 2), edge_index=STAR)
     chosen, features = choose_features(MODELS.create(name), data)
-    blind = name in ("gat", "sage", "sgc")
+    blind = name in ("gat", "gatv2", "supergat", "sage", "sgc")
     assert features == ("degree" if blind else "given")
     assert chosen.x.tolist() == (DEGREES if blind else [[1, 1]] * 4)
     assert data.x.tolist() == [[1, 1]] * 4

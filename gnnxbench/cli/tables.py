@@ -1,6 +1,5 @@
 """Leaderboard rows as terminal tables. Columns that do not fit continue in a block below."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
 from textwrap import wrap
@@ -12,7 +11,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gnnxbench.report.schema import REMOVED, Row, Summary
+from gnnxbench.report import wording
+from gnnxbench.report.headings import by_table
+from gnnxbench.report.schema import Row, Summary
 
 LEGEND = (
     "* best, or tied with the best (paired bootstrap, Holm-corrected)\n"
@@ -33,48 +34,28 @@ class Column(NamedTuple):
 
 
 def render(rows: Sequence[Row], console: Console) -> None:
-    tables = defaultdict(list)
-    for row in rows:
-        tables[row.table].append(row)
-    for members in tables.values():
+    for members in by_table(rows):
         scored = [row for row in members if row.status == "ok"]
         console.print(_title(scored[0] if scored else members[0]))
-        if scored:
-            for index, block in enumerate(_blocks(scored, console.width)):
+        if listed := [row for row in scored if row.kind != "prototypes"]:
+            for index, block in enumerate(_blocks(listed, console.width)):
                 if index:
                     console.line()
                 console.print(block)
-        for note in _notes(members):
+        for note in wording.notes(members):
             # Unwrapped, so that a path or a command in a reason can be copied.
-            console.print(Text(note), soft_wrap=True)
+            console.print(Text(f"  {note}"), soft_wrap=True)
         console.print()
 
 
 def _title(row: Row) -> Text:
-    facts = []
-    if row.model_accuracy is not None:
-        facts.append(f"accuracy {row.model_accuracy:.3f}")
-    if row.model_roc_auc is not None:
-        facts.append(f"ROC-AUC {row.model_roc_auc:.3f}")
-    if REMOVED in row.metrics:
-        facts.append(f"removed {row.metrics[REMOVED].mean:.3f}")
-    if row.status == "ok":
-        facts += [_counted(row.targets, "target"), _counted(len(row.seeds), "seed")]
-        facts += [f"{row.engine} engine"]
+    facts = wording.facts(row)
     name = " / ".join(filter(None, [row.dataset, row.model, row.device]))
     return Text.assemble((name, "bold"), f": {', '.join(facts)}" if facts else "")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def _scores(row: Row) -> dict[str, Summary]:
-    return {name: summary for name, summary in row.metrics.items() if name != REMOVED}
-
-
 def _blocks(rows: Sequence[Row], width: int) -> Iterator[Table]:
-    metrics = {name: summary for row in rows for name, summary in _scores(row).items()}
+    metrics = {name: summary for row in rows for name, summary in row.scores.items()}
     leads = [row.metrics.get(next(iter(metrics), "")) for row in rows]
     ranks = Column(["#"], [str(lead.rank) if lead and lead.rank else "-" for lead in leads])
     names = Column(["explainer"], [row.explainer for row in rows])
@@ -85,7 +66,7 @@ def _blocks(rows: Sequence[Row], width: int) -> Iterator[Table]:
     ]
     if metrics:
         columns.insert(1, Column(["95%", "interval"], [_interval(lead) for lead in leads]))
-    columns.append(Column(["ms"], [_milliseconds(row.seconds_per_target or 0) for row in rows]))
+    columns.append(Column(["ms"], [wording.milliseconds(row.seconds_per_target) for row in rows]))
 
     name_width = min(names.width, _NAME_WIDTH)
 
@@ -133,38 +114,3 @@ def _interval(summary: Summary | None) -> str:
     if summary is None or summary.mean is None:
         return "-"
     return f"{summary.low:z.2f}..{summary.high:z.2f}"
-
-
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1000:.{2 if seconds < 0.01 else 0}f}"
-
-
-def _notes(rows: Sequence[Row]) -> Iterator[str]:
-    """Each remark once, with the explainers that it concerns, unless it concerns them all."""
-    concerned: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        remarks = list(_caveats(row)) if row.status == "ok" else [f"{row.status}: {row.reason}"]
-        for remark in remarks:
-            concerned[remark].append(row)
-    scored = [row for row in rows if row.status == "ok"]
-    for remark, some in concerned.items():
-        who = ", ".join(row.explainer for row in some)
-        yield f"  {remark}" if some in (rows, scored) else f"  {who}: {remark}"
-
-
-def _caveats(row: Row) -> Iterator[str]:
-    total = row.targets * len(row.seeds)
-    affected = {
-        "constant_scores": row.constant_targets,
-        "non_finite_scores": row.non_finite_targets,
-    }
-    for flag in row.flags:
-        yield f"flag {flag}" + (f" ({affected[flag]} of {total})" if flag in affected else "")
-    if partial := [
-        f"{name} {one.count}" for name, one in _scores(row).items() if one.count < total
-    ]:
-        yield f"defined values, of {total}: {', '.join(partial)}"
-    if row.inapplicable:
-        yield f"does not apply: {', '.join(row.inapplicable)}"
-    if row.engine == "module":
-        yield f"module engine: {row.engine_reason}"

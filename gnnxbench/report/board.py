@@ -7,6 +7,16 @@ from gnnxbench.report.rows import rows, tables
 from gnnxbench.report.schema import SCHEMA_VERSION, Leaderboard, Row
 
 
+def stored(store: Store) -> list[Cell]:
+    """The cells of a folder that must have some."""
+    if cells := store.cells():
+        return cells
+    raise InputError(
+        f"no results in {store.folder}: it has no cells/*.json. "
+        "Name the folder that `gnnxbench run --out` wrote"
+    )
+
+
 class Board:
     """Follows a store, and bootstraps a table again only when its cells have changed."""
 
@@ -23,15 +33,14 @@ class Board:
 
     def read(self, environment: Environment | None = None) -> Leaderboard:
         """The board of all stored cells. With none, an empty one in `environment`, if given."""
-        cells = self.store.cells()
-        if cells:
-            environment = cells[-1].environment
         if environment is None:
-            raise InputError(
-                f"no results in {self.store.folder}: it has no cells/*.json. "
-                "Name the folder that `gnnxbench run --out` wrote"
-            )
-        found = []
+            return self.summarize(stored(self.store))
+        cells = self.store.cells()
+        return self.summarize(cells) if cells else Leaderboard(environment=environment, rows=[])
+
+    def summarize(self, cells: list[Cell]) -> Leaderboard:
+        """The board of `cells`, which are the store's."""
+        environment, found = cells[-1].environment, []
         for name, members in tables(cells).items():
             inputs = members, environment
             if name not in self._tables or self._tables[name][0] != inputs:

@@ -9,6 +9,7 @@ _PARTS = {
     "mean": "",
     "low": "_low",
     "high": "_high",
+    "deviation": "_deviation",
     "count": "_count",
     "rank": "_rank",
     "tied": "_tied",

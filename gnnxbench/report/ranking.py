@@ -1,53 +1,105 @@
 """Summarise and rank one metric over the rows of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import Any
 
 import numpy as np
 
 from gnnxbench.harness.cell import Scores
 from gnnxbench.report.schema import Summary
-from gnnxbench.report.statistics import LEVEL, Array, holm, intervals, p_values
+from gnnxbench.report.statistics import LEVEL, Array, holm, intervals, means_along, p_values
 
-BySeed = dict[int, Scores]
+BySeed = Mapping[int, Scores]
+# Sums in another order differ beyond this many decimals, which must not break a tie.
+_DECIMALS = 12
 
 
-def summarize(rows: Sequence[BySeed]) -> list[Summary]:
-    """One summary for each row. Only rows with all the seeds that any has are ranked."""
-    all_seeds = frozenset().union(*rows)
-    summaries: dict[int, Summary] = {}
-    for seeds in {frozenset(row) for row in rows}:
-        members = [index for index, row in enumerate(rows) if row.keys() == seeds]
-        values = [[rows[index][seed].values for seed in sorted(seeds)] for index in members]
+def matrix(scores: Sequence[Scores]) -> Array:
+    """The values of one row, [seeds, targets], with NaN where they are undefined.
+
+    A pooled metric stores each target's share, and seeds can differ in the targets that have one.
+    The shares are spread over all targets, so that every seed's pooled value weighs the same.
+    """
+    values = np.array([one.values for one in scores], dtype=np.float64)
+    for shares, one in zip(values, scores, strict=True):
+        if one.pooled and (defined := ~np.isnan(shares)).any():
+            pooled = shares[defined].mean()
+            shares[:] = pooled + np.where(defined, shares - pooled, 0) / defined.mean()
+    return values
+
+
+def summarize(
+    rows: Mapping[int, BySeed], rivals: Sequence[int], against: int | None = None
+) -> dict[int, Summary]:
+    """One summary for each row. Those `rivals` that have all the seeds of any are ranked.
+
+    Rows with the same seeds as the row `against` are also tested against it.
+    """
+    values = {key: matrix([row[seed] for seed in sorted(row)]) for key, row in rows.items()}
+    fields = {key: _description(list(row.values())) for key, row in rows.items()}
+    all_seeds = frozenset().union(*(rows[key] for key in rivals))
+    for seeds in {frozenset(row) for row in rows.values()}:
+        members = [key for key, row in rows.items() if row.keys() == seeds and fields[key]["count"]]
+        if not members:
+            continue
         metric = rows[members[0]][min(seeds)]
-        group = _summarize(np.array(values, dtype=np.float64), metric, ranked=seeds == all_seeds)
-        summaries.update(zip(members, group, strict=True))
-    return [summaries[index] for index in range(len(rows))]
+        ends = intervals(np.stack([values[key] for key in members]))
+        if metric.pooled:
+            ends = ends.clip(*_range(metric))
+        for key, (low, mean, high) in zip(members, ends.tolist(), strict=True):
+            by_seed = means_along(values[key], 1)
+            fields[key].update(low=low, mean=mean, high=high, deviation=deviation(by_seed))
+
+        if seeds == all_seeds and (ranked := [key for key in members if key in rivals]):
+            sign = 1 if metric.higher_is_better else -1
+            merits = {key: round(sign * fields[key]["mean"], _DECIMALS) for key in ranked}
+            p = _tests(values, ranked, max(ranked, key=merits.__getitem__))
+            for key, merit in merits.items():
+                rank = 1 + sum(other > merit for other in merits.values())
+                fields[key].update(rank=rank, tied=p.get(key, 1) > LEVEL, p_value=p.get(key))
+        if against is not None and against in members:
+            for key, p_against in _tests(values, members, against).items():
+                fields[key]["p_against"] = p_against
+    return {key: Summary(**row) for key, row in fields.items()}
 
 
-def _summarize(values: Array, metric: Scores, *, ranked: bool) -> list[Summary]:
-    counts = (~np.isnan(values)).sum(axis=(1, 2))
-    fields = [{"count": count} for count in counts.tolist()]
-    if counts.any():
-        defined = [fields[index] for index in np.flatnonzero(counts)]
-        values = values[counts > 0]
-        for row, (low, mean, high) in zip(defined, intervals(values).tolist(), strict=True):
-            row.update(low=low, mean=mean, high=high)
-        if ranked:
-            standings = _standings(values if metric.higher_is_better else -values)
-            for row, standing in zip(defined, standings, strict=True):
-                row.update(standing)
-    return [
-        Summary(higher_is_better=metric.higher_is_better, options=metric.metric.options, **row)
-        for row in fields
-    ]
+def over_seeds(values: Sequence[float]) -> Summary:
+    """The summary of a figure that has one value for each seed, and is neither good nor bad."""
+    known: dict[str, Any] = {}
+    if values:
+        by_seed = np.array(values)
+        low, mean, high = intervals(by_seed[None, :, None])[0].tolist()
+        known.update(low=low, mean=mean, high=high, deviation=deviation(by_seed))
+    return Summary(count=len(values), higher_is_better=None, options={}, **known)
 
 
-def _standings(merit: Array) -> list[dict[str, float | None]]:
-    means = np.nanmean(merit, axis=(1, 2))
-    best = int(means.argmax())
-    p = holm(p_values(merit[best] - np.delete(merit, best, axis=0))).tolist()
-    p.insert(best, None)
-    return [
-        {"rank": 1 + int((means > mean).sum()), "tied": one is None or one > LEVEL, "p_value": one}
-        for mean, one in zip(means, p, strict=True)
-    ]
+def deviation(by_seed: Array) -> float | None:
+    return float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
+
+
+def _description(scores: Sequence[Scores]) -> dict[str, Any]:
+    curves = [one.curve for one in scores if one.curve]
+    return {
+        "count": sum(len(one.values) - one.values.count(None) for one in scores),
+        "higher_is_better": scores[0].higher_is_better,
+        "options": scores[0].metric.options,
+        "pooled": scores[0].pooled,
+        "curve": np.mean(curves, axis=0).tolist() if curves else None,
+    }
+
+
+def _range(metric: Scores) -> tuple[float, float]:
+    low, high = metric.worst, metric.best
+    if not metric.higher_is_better:
+        low, high = high, low
+    return -inf if low is None else low, inf if high is None else high
+
+
+def _tests(values: Mapping[int, Array], keys: Sequence[int], base: int) -> dict[int, float]:
+    """Holm-corrected p-values of the other rows among `keys` against the row `base`."""
+    others = [key for key in keys if key != base]
+    if not others:
+        return {}
+    differences = values[base] - np.stack([values[key] for key in others])
+    return dict(zip(others, holm(p_values(differences.round(_DECIMALS))).tolist(), strict=True))

@@ -5,11 +5,16 @@ from typing import Annotated, Final, Literal
 
 from pydantic import ConfigDict, Field, JsonValue
 
-from gnnxbench.harness.cell import Environment, Record, Status
+from gnnxbench.harness.cell import Environment, Kind, Record, Status
 
 SCHEMA_VERSION: Final = 1
 # Among the metrics of a twin's rows. It describes the model, and has one value for each seed.
 REMOVED: Final = "removed"
+# The first boards of this version lack these fields, and are valid all the same.
+_ADDED = {
+    "Summary": {"deviation", "p_against", "pooled", "curve"},
+    "Row": {"kind"},
+}
 
 Count = Annotated[int, Field(ge=0)]
 Resolved = dict[str, JsonValue]
@@ -28,16 +33,24 @@ class Summary(Documented):
     """Low end of the 95% bootstrap interval over seeds and targets."""
     high: float | None = None
     """High end of that interval."""
+    deviation: float | None = None
+    """Sample standard deviation of the seeds' means. Null with one seed."""
     count: Count
-    """Defined values, of seeds times targets. For `removed`, the seeds."""
+    """Defined values, of seeds times targets. For `removed` and prototypes, the seeds."""
     rank: int | None = None
     """1 is the best of the table; equal means share a rank. Null if the row is not ranked."""
     tied: bool | None = None
     """Whether the row is the best, or a paired bootstrap cannot tell it from the best."""
     p_value: float | None = None
     """Holm-corrected p-value against the best row. Null for that row."""
+    p_against: float | None = None
+    """Holm-corrected p-value against the row named by `export --against`. Otherwise null."""
     higher_is_better: bool | None
-    """Null for `removed`, which is neither good nor bad."""
+    """Null for `removed` and for the metrics of prototypes, which are never ranked."""
+    pooled: bool = False
+    """Whether each seed has one value, computed over all its targets together."""
+    curve: list[float] | None = None
+    """The mean at evenly spaced shares of kept nodes, from 0 to 1, if the metric has a curve."""
     options: Resolved
     """Every option of the metric."""
 
@@ -49,6 +62,8 @@ class Row(Documented):
     model: str | None
     """A gated twin is MODEL+GATE. Null if no model was named and the dataset did not load."""
     explainer: str
+    kind: Kind = "explainer"
+    """The ground truth scored as an explanation, and model-level prototypes, are not ranked."""
     device: str
     status: Status
     reason: str | None
@@ -61,7 +76,7 @@ class Row(Documented):
     seeds: list[int]
     targets: Count = 0
     model_accuracy: float | None = None
-    """Test accuracy, as a mean over seeds."""
+    """Test accuracy, as a mean over seeds. Null for regression, and for data without labels."""
     majority_accuracy: float | None = None
     """Test accuracy of always answering the majority class."""
     model_roc_auc: float | None = None
@@ -92,6 +107,11 @@ class Row(Documented):
     weight_hashes: list[str] = Field(default_factory=list)
     """One for each seed."""
 
+    @property
+    def scores(self) -> dict[str, Summary]:
+        """The metrics of the explanations: all but the one that describes the model."""
+        return {name: summary for name, summary in self.metrics.items() if name != REMOVED}
+
 
 class Leaderboard(Documented):
     """The results of every cell stored in a gnnxbench results folder."""
@@ -107,6 +127,9 @@ class Leaderboard(Documented):
 
 def json_schema() -> str:
     schema = Leaderboard.model_json_schema(mode="serialization")
+    for name, added in _ADDED.items():
+        record = schema["$defs"][name]
+        record["required"] = [field for field in record["required"] if field not in added]
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(dialect | schema, indent=2)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from gnnxbench.core.errors import InputError
 from gnnxbench.engine import Field, Over, Probe, Scores
 from gnnxbench.engine.copying import private_copy
-from gnnxbench.engine.draws import stream_key
+from gnnxbench.engine.lending import lent, seeded
 from gnnxbench.explainers.base import Explainer
 
 
@@ -62,24 +62,20 @@ class Given:
 
 @dataclass(frozen=True, kw_only=True)
 class Function(Explainer):
-    """`function(model, data, target)`, which gets a private copy of the model.
+    """`function(model, data, target)`, which gets copies of both, without the ground truth.
 
     It returns a vector over the nodes or the edges of the target's graph, or an object with
     `node_mask` or `edge_mask`, such as PyG's `Explanation`.
     """
 
     function: Callable[..., Any]
-    model: Any
-    data: Any
 
     def __call__(self, probe: Probe) -> Scores:
-        field, model = probe.field, private_copy(self.model)
-        found = []
-        for target in field.targets.tolist():
-            torch.manual_seed(
-                stream_key(probe.seed, f"function/{target}")
-            )  # the caller restores it
-            found.append(self.function(model, self.data, target))
+        field, model = probe.field, private_copy(probe.binding.runner.module)
+        targets, found = field.targets.tolist(), []
+        for target, data in zip(targets, lent(probe.binding, targets, truth=False), strict=True):
+            with seeded(probe.seed, f"function/{target}"):
+                found.append(self.function(model, data, target))
         masks = [[getattr(each, key, None) for each in found] for key in ("node_mask", "edge_mask")]
         if masks[0][0] is not None or masks[1][0] is not None:
             given = (None if each[0] is None else each for each in masks)

@@ -16,7 +16,7 @@ class Unfaithfulness(TopMetric):
     """1 − exp(−KL(q ‖ p)), GraphXAI's GEF (Agarwal et al. 2023).
 
     p is the predicted distribution, and q the one with zero features on all but the top nodes, or
-    with only the top edges. The paper writes KL(p ‖ q); its code and PyG's compute this one.
+    with only the top edges. GraphXAI's code and PyG's both take the divergence in this direction.
     """
 
     over: Over = "nodes"

@@ -7,15 +7,12 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
-from gnnxbench.datasets.base import Source
 from gnnxbench.datasets.files import Files
 from gnnxbench.engine.gates import Gated
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.explainers.learned import Learned
 from gnnxbench.harness.bound import Bound, Explanations, MetricSpecs
 from gnnxbench.harness.plan import Axis, Plan
-from gnnxbench.metrics.base import Metric
-from gnnxbench.models.base import Architecture
 from gnnxbench.models.kedge import KEdge, KNode
 from gnnxbench.report.benchmark import Watcher, benchmark
 from gnnxbench.report.frame import to_frame
@@ -98,10 +95,10 @@ def fit(
 
 
 def run(
-    datasets: Axis[Source] = None,
-    models: Axis[Architecture] = None,
-    explainers: Axis[Explainer] = None,
-    metrics: Axis[Metric] = None,
+    datasets: Axis = None,
+    models: Axis = None,
+    explainers: Axis = None,
+    metrics: Axis = None,
     *,
     targets: int | None = None,
     seeds: int = 1,

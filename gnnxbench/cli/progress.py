@@ -59,7 +59,7 @@ class Display(Watcher):
         cell = done.cell
         self.statuses[cell.status] += 1
         self.resumed += done.resumed
-        if cell.status == "skipped" and cell.dataset.spec in self.required:
+        if cell.status == "skipped" and not cell.task and cell.dataset.spec in self.required:
             self.missing[cell.dataset.spec] = None
         if cell.reason:
             self.setbacks[f"{cell.dataset.spec}: {cell.status}: {cell.reason}"] = None

@@ -2,11 +2,14 @@
 
 import importlib.util
 from collections.abc import Iterator, Mapping
+from functools import cached_property
+from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gnnxbench.core.errors import InputError
-from gnnxbench.core.specs import Options, parse, unknown
+from gnnxbench.core.references import REFERENCE, NoModule, blaming, resolve
+from gnnxbench.core.specs import Options, parse, spell, unknown
 
 T = TypeVar("T", bound=Options)
 
@@ -14,12 +17,22 @@ T = TypeVar("T", bound=Options)
 class Entry(NamedTuple):
     path: str  # "package.module:Class", or ".module:Class" within the registry's package
     summary: str
+    plugin: bool = False  # registered by another package
 
 
 class Registry(Generic[T]):
     def __init__(self, kind: str, package: str, entries: Mapping[str, Entry]) -> None:
         self.kind, self.package = kind, package
-        self.entries = dict(entries)
+        self._shipped = dict(entries)
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        """Ours, then the entry points of the group that is named like the registry's package."""
+        entries = dict(self._shipped)
+        for point in sorted(entry_points(group=self.package), key=lambda point: point.name):
+            origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
+            entries.setdefault(point.name, Entry(point.value, f"From {origin}", plugin=True))
+        return entries
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.entries)
@@ -29,8 +42,31 @@ class Registry(Generic[T]):
 
     def load(self, name: str) -> type[T]:
         if name not in self.entries:
+            if name.endswith(".py"):
+                raise InputError(f"say which {self.kind} of {name} you mean, as in {name}:name")
             raise unknown(self.kind, name, self.entries)
-        return resolve_name(self._path(name))
+        if not self.entries[name].plugin:
+            return resolve_name(self._path(name))
+        with blaming(f"loading the {self.kind} {name!r} ({self.entries[name].path})"):
+            return resolve_name(self._path(name))
+
+    def ships(self, spec: str) -> bool:
+        """Whether `spec` starts with one of our own names."""
+        entry = self.entries.get(spec.partition(":")[0].strip())
+        return entry is not None and not entry.plugin
+
+    def find(self, spec: str) -> tuple[Any, dict[str, str]]:
+        """What `spec` names, be it in a user's file or module, and the options that follow."""
+        match = REFERENCE.fullmatch(spec)
+        if not match or match["home"] in self.entries:
+            name, options = parse(spec)
+            return self.load(name), options
+        try:
+            options = parse(match["name"] + (match["options"] or ""))[1]
+            return resolve(match["home"], match["name"]), options
+        except NoModule as error:
+            other = unknown(self.kind, match["home"], self.entries)
+            raise InputError(f"{spec!r}: {error}, and it is an {other}") from None
 
     def create(self, spec: str | T, defaults: Mapping[str, Any] | None = None) -> T:
         """The object that `spec` names. Its own options win over `defaults`."""
@@ -38,8 +74,10 @@ class Registry(Generic[T]):
             return spec
         if not isinstance(spec, str):
             raise InputError(f"name the {self.kind} by a spec or a configured object, not {spec!r}")
-        name, options = parse(spec)
-        return self.load(name).configure({**(defaults or {}), **options})
+        found, options = self.find(spec)
+        if not (isinstance(found, type) and issubclass(found, Options)):
+            raise InputError(f"{spec!r} is no class of options; pass the {self.kind} itself here")
+        return found.configure({**(defaults or {}), **options})  # type: ignore[return-value]
 
     def describe(self, spec: str | T) -> str:
         """A spec as it was typed, or for an object the shortest spec that rebuilds it."""
@@ -47,10 +85,9 @@ class Registry(Generic[T]):
             return spec
         cls = type(spec)
         names = {self._path(name): name for name in self}
-        name = names.get(f"{cls.__module__}:{cls.__name__}", cls.__name__)
-        changed = [
-            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+        changed = {
+            key: value
             for key, value in vars(spec).items()
             if key in cls.__dataclass_fields__ and value != cls.__dataclass_fields__[key].default
-        ]
-        return f"{name}:{','.join(changed)}" if changed else name
+        }
+        return spell(names.get(f"{cls.__module__}:{cls.__name__}", cls.__name__), changed)

@@ -1,7 +1,7 @@
 """Specs, `name` or `name:key=value,key=value`, and the option classes that they configure."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, Self, get_type_hints
@@ -23,6 +23,15 @@ def parse(spec: str) -> tuple[str, dict[str, str]]:
             raise InputError(f"{spec!r} sets {key!r} twice")
         options[key] = value
     return name.strip(), options
+
+
+def spell(name: str, options: Mapping[str, Any]) -> str:
+    """The spec with that name and those options."""
+    pairs = [
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+        for key, value in options.items()
+    ]
+    return f"{name}:{','.join(pairs)}" if pairs else name
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
@@ -61,4 +70,7 @@ class Options:
         for key in options:
             if key not in known:
                 raise unknown(f"{cls.__name__} option", key, known)
+        for field in fields(cls):
+            if field.name not in options and field.default is field.default_factory is MISSING:
+                raise InputError(f"{cls.__name__} needs the option {field.name}=")
         return cls(**options)

@@ -75,6 +75,9 @@ class Task(Record):
     model_options: dict[str, JsonValue]
     gate_options: dict[str, JsonValue] | None = None  # of a gated twin
     quick: bool
+    # These two follow from the data.
+    target_names: list[str] | None = None  # a user's own ids
+    notes: list[str] = Field(default_factory=list)  # what reading left out or assumed
 
 
 class Weights(Record):
@@ -175,7 +178,7 @@ class Cell(Record):
     @property
     def setting(self) -> str:
         """Equal for the cells of one table: all that they share but the seed's weights."""
-        task = self.task and self.task.model_dump()
+        task = self.task and self.task.model_dump(exclude={"target_names", "notes"})
         return json.dumps([self.dataset.key, self.model, self.device, task], sort_keys=True)
 
     @property

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from threading import Event, Thread
 from time import perf_counter
@@ -23,9 +24,9 @@ _SAMPLE_SECONDS = 0.005
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def devices(names: Iterable[str]) -> list[str]:
-    """The distinct devices that `names` stand for."""
-    present = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+def devices(names: Iterable[str], gpu: bool | None = None) -> list[str]:
+    """The distinct devices that `names` stand for. `gpu` is whether remote workers have one."""
+    present = ["cpu", "cuda"] if (torch.cuda.is_available() if gpu is None else gpu) else ["cpu"]
     meanings = {"auto": present[-1:], "cpu": ["cpu"], "cuda": ["cuda"], "all": present}
     chosen = []
     for name in map(str, names):
@@ -33,14 +34,20 @@ def devices(names: Iterable[str]) -> list[str]:
             raise unknown("device", name, meanings)
         chosen += meanings[name]
     if not set(chosen) <= set(present):
+        who = f"torch {torch.__version__}" if gpu is None else "a worker"
         raise InputError(
-            f"device 'cuda' was asked for, but torch {torch.__version__} finds no GPU. "
+            f"device 'cuda' was asked for, but {who} finds no GPU. "
             "Use device 'cpu', or 'auto' to take a GPU only where there is one"
         )
     return list(dict.fromkeys(chosen))
 
 
 def environment() -> Environment:
+    return _environment(torch.get_num_threads())
+
+
+@cache
+def _environment(threads: int) -> Environment:
     return Environment(
         gnnxbench=version("gnnxbench"),
         python=platform.python_version(),
@@ -48,7 +55,7 @@ def environment() -> Environment:
         torch_geometric=version("torch_geometric"),
         cpu=torch.cpu.get_capabilities()["cpu_name"],
         gpu=torch.cuda.get_device_name() if torch.cuda.is_available() else None,
-        threads=torch.get_num_threads(),
+        threads=threads,
     )
 
 

@@ -1,5 +1,6 @@
 """What a run is to do. Making a plan checks every spec, before any work."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -7,25 +8,29 @@ from numbers import Integral
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
+import pandas as pd
 from pydantic_core import to_jsonable_python
+from torch import nn
 
 from gnnxbench.core.errors import InputError
-from gnnxbench.core.registry import Registry
 from gnnxbench.core.specs import Options
-from gnnxbench.datasets import DATASETS
 from gnnxbench.datasets.base import Dataset, Source
+from gnnxbench.engine.head import Head
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.harness import machine
-from gnnxbench.harness.cell import BASELINE, Choice, name_in
+from gnnxbench.harness.cell import BASELINE, TRUTH, Choice, name_in
+from gnnxbench.harness.code import fingerprint
+from gnnxbench.harness.own import DATASET, EXPLAINER, METRIC, MODEL, Kind, OwnModel, is_one_dataset
 from gnnxbench.metrics import METRICS
 from gnnxbench.metrics.base import Metric
-from gnnxbench.models import MODELS
 from gnnxbench.models.base import Architecture
 from gnnxbench.models.gating import Gating
 
-T = TypeVar("T", bound=Options)
-Axis: TypeAlias = str | T | Iterable[str | T] | None
+T = TypeVar("T")
+# A spec, a configured object or a user's own; a list of those; or a dict that names them.
+Axis: TypeAlias = Any
+Model: TypeAlias = Architecture | OwnModel
 
 ALL = "all"
 SECOND_MODEL = "gat"
@@ -34,6 +39,8 @@ QUICK_METRIC_OPTIONS = {"samples": 5, "steps": 8}
 # A twin's fields are larger, and its gates are computed again for each sample.
 TWIN_TARGETS = 100
 TWIN_METRIC_OPTIONS = {"samples": 10, "steps": 16}
+# The most that an explainer may cost, in model evaluations times edges, unless it is named.
+COST_LIMIT, QUICK_COST_LIMIT = 1e9, 5e7
 _GATES = {"edges": "kedge", "nodes": "knode"}
 
 
@@ -44,10 +51,16 @@ class Named(Generic[T]):
     spec: str
     value: T
 
-    @property
+    @cached_property
     def choice(self) -> Choice:
-        options = {field.name: getattr(self.value, field.name) for field in fields(self.value)}
-        return Choice(spec=self.spec, options=to_jsonable_python(options, fallback=repr))
+        options = getattr(self.value, "recorded", None)
+        if options is None:
+            options = {one.name: getattr(self.value, one.name) for one in fields(self.value)}  # type: ignore[arg-type]
+        return Choice(spec=self.spec, options={key: _plain(one) for key, one in options.items()})
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        return fingerprint(self.value)
 
 
 @dataclass(frozen=True)
@@ -67,9 +80,10 @@ class Plan:
 
     datasets: list[Named[Source]]
     required: frozenset[str]  # the datasets that were asked for by name
-    model_specs: list[str | Architecture]
+    model_specs: list[Any]
     explainers: list[Named[Explainer]]
-    metric_specs: list[str | Metric]
+    insisted: frozenset[str]  # the explainers that were asked for by name, whatever they cost
+    metric_specs: list[Any]
     devices: list[str]
     seeds: range
     target_count: int | None
@@ -78,30 +92,41 @@ class Plan:
     @classmethod
     def make(
         cls,
-        datasets: Axis[Source] = None,
-        models: Axis[Architecture] = None,
-        explainers: Axis[Explainer] = None,
-        metrics: Axis[Metric] = None,
+        datasets: Axis = None,
+        models: Axis = None,
+        explainers: Axis = None,
+        metrics: Axis = None,
         *,
         targets: int | None = None,
         seeds: int = 1,
         devices: str | Iterable[str] | None = None,
         quick: bool = False,
+        head: Head | None = None,
+        gpu: bool | None = None,
     ) -> "Plan":
-        asked = _listed("dataset", datasets)
-        named = _configured(
-            EXPLAINERS, _expand(_checked(EXPLAINERS, Explainer, explainers), EXPLAINERS)
-        )
+        """`head` is that of users' models, and `gpu` whether the workers have one."""
+        data, methods = _checked(DATASET, datasets), _checked(EXPLAINER, explainers)
+        model_specs = _with_head(_checked(MODEL, models), head or Head())
+        if datasets is None and any(map(_is_own, model_specs)):
+            raise InputError(
+                "a trained model needs the data that it was trained on; name a dataset"
+            )
+        named = _configured(EXPLAINER, _expand(EXPLAINER, methods))
+        for one in named:
+            baseline = isinstance(one.value, EXPLAINERS.load(BASELINE))
+            if one.spec == TRUTH or (name_in(one.spec) == BASELINE and not baseline):
+                raise InputError(f"{one.spec!r} names a row that a board has; choose another name")
         # The baseline runs first, so that even an interrupted table has it.
         baselines = [one for one in named if name_in(one.spec) == BASELINE]
-        others = [one for one in named if one not in baselines]
+        others = [one for one in named if name_in(one.spec) != BASELINE]
         return cls(
-            datasets=sources(asked),
-            required=frozenset(DATASETS.describe(spec) for spec in asked if spec != ALL),
-            model_specs=_checked(MODELS, Architecture, models),
-            explainers=(baselines or _configured(EXPLAINERS, [BASELINE])) + others,
-            metric_specs=_expand(_checked(METRICS, Metric, metrics), METRICS),
-            devices=machine.devices(_listed("device", devices)),
+            datasets=_configured(DATASET, _expand(DATASET, data)),
+            required=frozenset(label(DATASET, spec) for spec in data if spec != ALL),
+            model_specs=model_specs,
+            explainers=(baselines or _configured(EXPLAINER, [BASELINE])) + others,
+            insisted=frozenset(label(EXPLAINER, spec) for spec in methods if spec != ALL),
+            metric_specs=_expand(METRIC, _checked(METRIC, metrics)),
+            devices=machine.devices(_listed("device", devices), gpu),
             seeds=range(_positive("seeds", seeds)),
             target_count=None if targets is None else _positive("targets", targets),
             quick=quick,
@@ -121,34 +146,81 @@ class Plan:
         twins = [Lineup(_gate(gating), shared + own) for gating, own in readers.items()]
         return [Lineup(None, plain), *twins]
 
+    def lineups_of(self, model: Any) -> list[Lineup]:
+        """A user's model is never trained, so it has no twins. It may have gates of its own."""
+        return [Lineup(None, self.explainers)] if _is_own(model) else self.lineups
+
     @property
     def cells_per_dataset(self) -> int:
-        """An upper bound: a named model may turn out to be one of the dataset's two."""
-        models = len(self.model_specs) + (ALL in self.model_specs)
-        explainers = sum(len(lineup.explainers) for lineup in self.lineups)
-        return models * explainers * len(self.devices) * len(self.seeds)
+        """An upper bound: a named model may be one of the dataset's two, and it may lack truth."""
+        models = [*self.model_specs, *[ALL] * (ALL in self.model_specs)]
+        rows = sum(len(one.explainers) + 1 for model in models for one in self.lineups_of(model))
+        return rows * len(self.devices) * len(self.seeds)
 
-    def models(self, dataset: Dataset) -> list[Named[Architecture]]:
-        specs = _expand(self.model_specs, [dataset.model, SECOND_MODEL])
-        return _configured(MODELS, specs, dataset.model_options)
+    def cost_limit(self, explainer: Named[Explainer]) -> float | None:
+        if explainer.spec in self.insisted:
+            return None
+        return QUICK_COST_LIMIT if self.quick else COST_LIMIT
+
+    def models(self, dataset: Dataset) -> list[Named[Model]]:
+        usual = [dataset.model, SECOND_MODEL]
+        specs = [one for spec in self.model_specs for one in (usual if spec == ALL else [spec])]
+        return _configured(MODEL, specs, dataset.model_options)
 
     def metrics(self, dataset: Dataset, *, twin: bool = False) -> list[Named[Metric]]:
         defaults = dict(dataset.metric_options)
         if self.quick or twin:
             limits = QUICK_METRIC_OPTIONS if self.quick else TWIN_METRIC_OPTIONS
-            for name in {name_in(spec) for spec in self.metric_specs if isinstance(spec, str)}:
+            specs = (_unnamed(spec) for spec in self.metric_specs)
+            for name in {name_in(spec) for spec in specs if isinstance(spec, str)}:
                 defaults[name] = _shrunk(METRICS.create(name, defaults.get(name)), limits)
-        return _configured(METRICS, self.metric_specs, defaults)
+        return _configured(METRIC, self.metric_specs, defaults)
 
-    def targets(self, dataset: Dataset, *, twin: bool = False) -> list[int]:
-        """A fixed draw from the candidates. Fewer targets are a subset of more."""
+    def targets(
+        self, dataset: Dataset, *, twin: bool = False, predicted: Sequence[int] | None = None
+    ) -> list[int]:
+        """A fixed draw from the candidates. Fewer targets are a subset of more.
+
+        With the class that is `predicted` for each candidate, the classes take turns.
+        """
         limit = QUICK_TARGETS if self.quick else TWIN_TARGETS if twin else dataset.targets
-        shuffled = np.random.default_rng(0).permutation(dataset.candidates.numpy())
-        return sorted(shuffled[: self.target_count or min(dataset.targets, limit)].tolist())
+        order = np.random.default_rng(0).permutation(len(dataset.candidates))
+        if predicted is not None:
+            classes = pd.Series(np.array(predicted)[order])
+            order = order[classes.groupby(classes).cumcount().to_numpy().argsort(kind="stable")]
+        chosen = order[: self.target_count or min(dataset.targets, limit)]
+        return sorted(dataset.candidates.numpy()[chosen].tolist())
 
 
-def sources(datasets: Axis[Source]) -> list[Named[Source]]:
-    return _configured(DATASETS, _expand(_checked(DATASETS, Source, datasets), DATASETS))
+def sources(datasets: Axis) -> list[Named[Source]]:
+    return _configured(DATASET, _expand(DATASET, _checked(DATASET, datasets)))
+
+
+def label(kind: Kind, spec: Any) -> str:
+    return spec.spec if isinstance(spec, Named) else kind.registry.describe(spec)
+
+
+def _plain(option: Any) -> Any:
+    """As JSON that is the same in every process, which the repr of a function is not."""
+    if isinstance(option, float) and not np.isfinite(option):
+        return str(option)
+    return to_jsonable_python(
+        option, fallback=lambda one: getattr(one, "__name__", type(one).__name__)
+    )
+
+
+def _unnamed(spec: Any) -> Any:
+    return spec.value if isinstance(spec, Named) else spec
+
+
+def _is_own(model: Any) -> bool:
+    return isinstance(_unnamed(model), OwnModel)
+
+
+def _with_head(models: list[Any], head: Head) -> list[Any]:
+    if head != Head() and not any(map(_is_own, models)):
+        raise InputError("mode, return_type and column describe a trained model of your own")
+    return [Named(one.spec, one.value.reading(head)) if _is_own(one) else one for one in models]
 
 
 def _gate(gating: Gating) -> Named[Gating]:
@@ -171,33 +243,77 @@ def _positive(name: str, value: int) -> int:
 def _listed(kind: str, axis: Any) -> list[Any]:
     if axis is None:
         return [ALL]
-    given = [axis] if isinstance(axis, str) or not isinstance(axis, Iterable) else list(axis)
-    if not given:
+    single = isinstance(axis, str | Mapping | nn.Module) or not isinstance(axis, Iterable)
+    given = [axis] if single or is_one_dataset(axis) else list(axis)
+    if not given or (isinstance(axis, list | tuple | Mapping) and not axis):
         raise InputError(f"the list of {kind}s is empty. Name one, or leave it out for all")
     return given
 
 
-def _checked(registry: Registry[T], base: type, axis: Axis[T]) -> list[str | T]:
-    specs = _listed(registry.kind, axis)
-    for spec in specs:
-        if spec != ALL and not isinstance(registry.create(spec), base):
-            raise InputError(f"{spec!r} is no {registry.kind}. Known: {', '.join(registry)}")
+def _checked(kind: Kind, axis: Axis) -> list[Any]:
+    """Our own specs and configured objects stay as they are. All else becomes `Named`."""
+    pairs: list[tuple[Any, Any]] = []
+    for one in _listed(kind.registry.kind, axis):
+        names = isinstance(one, Mapping) and not is_one_dataset(one)
+        pairs += one.items() if names else [(None, one)]
+    specs: list[Any] = []
+    for position, (name, given) in enumerate(pairs):
+        if name is not None and not (isinstance(name, str) and name.strip()):
+            raise InputError(f"the keys of a dict name its {kind.registry.kind}s, unlike {name!r}")
+        if any(name == other and given is same for other, same in pairs[:position]):
+            continue
+        if isinstance(given, str) and given == ALL and name is None:
+            specs.append(ALL)
+            continue
+        taken = kind.take(given)
+        ours = kind.registry.ships(given) if isinstance(given, str) else given is taken
+        if name is None and ours and not hasattr(given, "name"):
+            specs.append(given)
+        else:
+            name = name or _free(kind.name(given, taken), given, [label(kind, s) for s in specs])
+            specs.append(Named(name, given if ours else taken))
     return specs
 
 
-def _expand(specs: Sequence[str | T], everything: Iterable[str]) -> list[str | T]:
-    return [one for spec in specs for one in (everything if spec == ALL else [spec])]
+def _free(name: str, given: Any, used: Sequence[str]) -> str:
+    """Two lambdas, or two models of one class, are told apart by their order."""
+    if isinstance(given, str):
+        return name
+    numbered = (name, *(f"{name} ({number})" for number in range(2, len(used) + 2)))
+    return next(one for one in numbered if one not in used)
+
+
+def _expand(kind: Kind, specs: Sequence[Any]) -> list[Any]:
+    return [one for spec in specs for one in (_defaults(kind) if spec == ALL else [spec])]
+
+
+def _defaults(kind: Kind) -> Iterable[Any]:
+    for name, entry in kind.registry.entries.items():
+        try:
+            if getattr(kind.registry.load(name), "by_default", True):
+                yield Named(name, kind.take(name)) if entry.plugin else name
+        except InputError as error:
+            warnings.warn(f"`all` leaves out {name}: {error}", stacklevel=1)
 
 
 def _configured(
-    registry: Registry[T],
-    specs: Sequence[str | T],
-    defaults: Mapping[str, Mapping[str, Any]] | None = None,
-) -> list[Named[T]]:
-    found: list[Named[T]] = []
+    kind: Kind, specs: Sequence[Any], defaults: Mapping[str, Mapping[str, Any]] | None = None
+) -> list[Named[Any]]:
+    found: dict[str, list[Named[Any]]] = {}
     for spec in specs:
-        label = registry.describe(spec)
-        named = Named(label, registry.create(spec, (defaults or {}).get(name_in(label))))
-        if named not in found:
-            found.append(named)
-    return found
+        value = _unnamed(spec)
+        if not isinstance(value, Options):
+            value = kind.registry.create(value, (defaults or {}).get(name_in(value)))
+        named = Named(label(kind, spec), value)
+        namesakes = found.setdefault(named.spec, [])
+        if not any(_same(named, other) for other in namesakes):
+            if any(named.choice == other.choice for other in namesakes):
+                raise InputError(
+                    f"two {kind.registry.kind}s are called {named.spec!r}; name them in a dict"
+                )
+            namesakes.append(named)
+    return [named for namesakes in found.values() for named in namesakes]
+
+
+def _same(one: Named[Any], other: Named[Any]) -> bool:
+    return one.value is other.value or (one.fingerprint or 0) == (other.fingerprint or 1)

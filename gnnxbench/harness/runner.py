@@ -1,30 +1,34 @@
-"""Run the cells of one dataset. Whatever goes wrong becomes a cell that says so."""
+"""From a plan to its cells. Whatever goes wrong becomes a cell that says so."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from math import isfinite
-from traceback import format_exception
 from typing import Any, NamedTuple
+from uuid import uuid4
 
-from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.core.errors import InputError
 from gnnxbench.datasets.base import Dataset, Source
 from gnnxbench.datasets.files import Files, Missing
-from gnnxbench.explainers.base import Explainer
+from gnnxbench.engine.reading import TRUTH as TRUTH_KEYS
 from gnnxbench.harness import machine
-from gnnxbench.harness.bound import Bound
-from gnnxbench.harness.cell import Cell, Result, Scores, Task, Weights
-from gnnxbench.harness.code import code_hash
-from gnnxbench.harness.plan import ALL, Lineup, Named, Plan
-from gnnxbench.harness.store import Store
+from gnnxbench.harness.cell import TRUTH, Cell, Choice, Task, Weights
+from gnnxbench.harness.code import code_hash, fingerprint
+from gnnxbench.harness.jobs import Finished, Job, Parcel, Pool, Refusal, Setback, attempt
+from gnnxbench.harness.own import MODEL, OwnModel
+from gnnxbench.harness.plan import ALL, Lineup, Model, Named, Plan, label
+from gnnxbench.harness.schedule import Ended, Step, drive
+from gnnxbench.harness.store import Store, write_atomically
+from gnnxbench.harness.subjects import Examined, Recipe, Subject, examine, weights_of
+from gnnxbench.harness.work import Work
 from gnnxbench.metrics.base import Metric
-from gnnxbench.models import MODELS
-from gnnxbench.models.base import Architecture
 from gnnxbench.models.gating import Gating
-from gnnxbench.models.training import Trained, train
+from gnnxbench.models.training import Untrained
 
 # A `Cell` with the fields that are known so far.
 Draft = Callable[..., Cell]
+# An explainer, or without one the ground truth.
+Entrant = Named[Any]
 
 
 class Done(NamedTuple):
@@ -32,192 +36,266 @@ class Done(NamedTuple):
     resumed: bool = False  # an earlier run did the work
 
 
-class _Sitting(NamedTuple):
-    """One model, or one twin, with all that its explainers share."""
+Events = Iterator[Done | Step]
 
-    model: Named[Architecture]
+
+@dataclass(frozen=True)
+class _Table:
+    """One model, or one twin, with all that its seeds share."""
+
+    where: str
+    draft: Draft
+    dataset: Parcel[Dataset]
+    model: Named[Model]
     lineup: Lineup
-    targets: list[int]
+    entrants: list[Entrant]
     metrics: list[Named[Metric]]
-    seed: int
+    task: Task | None = None  # on a user's data, it waits for the model's predictions
+
+
+class _Ready(NamedTuple):
+    subject: Parcel[Subject]
+    weights: Weights
+    seconds: float = 0.0  # that training took
 
 
 class Runner:
     def __init__(
-        self, plan: Plan, files: Files, store: Store, announce: Callable[[str], None]
+        self, plan: Plan, files: Files, store: Store, pool: Pool, announce: Callable[[str], None]
     ) -> None:
-        self.plan, self.files, self.store, self.announce = plan, files, store, announce
-        self.environment = machine.environment()
+        self.plan, self.files, self.store = plan, files, store
+        self.pool, self.announce = pool, announce
+        # Models are trained once for all devices, so that those explain the same weights.
+        self.device = "cuda" if "cuda" in plan.devices else "cpu"
+        self._exhibited: set[str] = set()
 
-    def cells(self, source: Named[Source]) -> Iterator[Done]:
-        """Each cell of `source`, once it is in the store."""
-        for done in self._cells(source):
-            if not done.resumed:
-                self.store.put(done.cell)
-            yield done
+    def run(self) -> Iterator[Done | Named[Source]]:
+        """Each cell once it is in the store, and each dataset once all its cells are."""
+        sources = self.plan.datasets
+        for event in drive([self._dataset(one) for one in sources], self.pool, self.announce):
+            yield sources[event.chain] if isinstance(event, Ended) else event
 
-    def _cells(self, source: Named[Source]) -> Iterator[Done]:
+    def _dataset(self, source: Named[Source]) -> Events:
         plan = self.plan
-        draft = partial(Cell, dataset=source.choice, environment=self.environment)
+        draft = partial(Cell, dataset=source.choice, environment=machine.environment())
         self.announce(f"{source.spec}: loading")
         try:
             dataset = source.value.load(self.files)
             models = plan.models(dataset)
-            sizes = {
-                twin: (plan.targets(dataset, twin=twin), plan.metrics(dataset, twin=twin))
-                for twin in (False, True)
-            }
+            metrics = {twin: plan.metrics(dataset, twin=twin) for twin in (False, True)}
+            truth = [Named(TRUTH, None)] * _has_truth(dataset)
         except Exception as error:
-            for (name, explainers), seed in product(self._unloaded(), plan.seeds):
-                stopped = partial(draft, model=name, seed=seed)
-                yield from _stopped(stopped, explainers, plan.devices, error)
+            missing = isinstance(error, Missing)
+            setback = Setback("skipped", str(error)) if missing else Setback.of(error)
+            for name, entrants in self._unloaded():
+                yield from self._stopped(partial(draft, model=name), entrants, plan.seeds, setback)
             return
+        parcel = Parcel(dataset)
+        for model in models:
+            for lineup in plan.lineups_of(model):
+                name = lineup.name(model.spec)
+                shared = partial(draft, model=name), parcel, model, lineup
+                rows = lineup.explainers + truth, metrics[lineup.gate is not None]
+                yield from self._table(_Table(f"{source.spec}, {name}", *shared, *rows))
 
-        for model, lineup, seed in product(models, plan.lineups, plan.seeds):
-            sitting = _Sitting(model, lineup, *sizes[lineup.gate is not None], seed)
-            name = lineup.name(model.spec)
-            task = Task(
-                data_hash=dataset.digest,
-                target_ids=sitting.targets,
-                model_options=model.choice.options,
-                gate_options=lineup.gate.choice.options if lineup.gate else None,
-                quick=plan.quick,
-            )
-            where = f"{source.spec}, {name}" + (f", seed {seed}" if plan.seeds[1:] else "")
-            seeded = partial(draft, model=name, seed=seed, task=task)
-            yield from self._sit(sitting, dataset, seeded, where)
-
-    def _unloaded(self) -> Iterator[tuple[str | None, list[Named[Explainer]]]]:
+    def _unloaded(self) -> Iterator[tuple[str | None, Sequence[Entrant]]]:
         """The models, with their explainers, that can be named without the dataset."""
         plan = self.plan
-        names = (None if spec == ALL else MODELS.describe(spec) for spec in plan.model_specs)
-        for name in dict.fromkeys(names):
-            if name is None:
+        for name, spec in {label(MODEL, spec): spec for spec in plan.model_specs}.items():
+            if name == ALL:
                 yield None, plan.explainers
             else:
-                yield from ((lineup.name(name), lineup.explainers) for lineup in plan.lineups)
+                yield from ((one.name(name), one.explainers) for one in plan.lineups_of(spec))
 
-    def _sit(self, sitting: _Sitting, dataset: Dataset, draft: Draft, where: str) -> Iterator[Done]:
-        explainers = sitting.lineup.explainers
-        self.announce(f"{where}: training")
-        try:
-            trained = self._train(sitting, dataset)
-            draft = partial(draft, weights=_weights(trained))
-        except Exception as error:
-            yield from _stopped(draft, explainers, self.plan.devices, error)
-            return
+    def _table(self, table: _Table) -> Events:
+        dataset, model, seeds = table.dataset.value, table.model.value, self.plan.seeds
+        if isinstance(model, OwnModel):
+            yield from self._examine(table, Parcel(Subject(model.module, head=model.recorded)))
+        elif dataset.untrainable:
+            yield from self._stop(table, seeds, Setback("unsupported", dataset.untrainable))
+        elif dataset.own:
+            # The first seed's predictions choose the targets of all.
+            yield from self._train(table, seeds, lambda ready: self._examine(table, ready.subject))
+        else:
+            yield from self._seeds(self._with_task(table, None))
 
-        for device in self.plan.devices:
-            due = []
-            for explainer in explainers:
-                code = {
-                    metric.choice.key: code_hash(sitting.model.value, explainer.value, metric.value)
-                    for metric in sitting.metrics
-                }
-                attempt = partial(draft, explainer=explainer.choice, device=device, code=code)
-                settled = (
-                    self.store.settled(attempt(status="skipped")) if all(code.values()) else []
-                )
-                if stored := next(
-                    (one for one in settled if code.items() <= one.code.items()), None
-                ):
-                    self.store.overtake(stored)
-                    yield Done(stored, resumed=True)
-                else:
-                    due.append((explainer, attempt))
-            if not due:
-                continue
-            try:
-                bound = Bound(trained.module.to(device), trained.data)
-            except Exception as error:
-                yield from (Done(attempt(**_setback(error))) for _, attempt in due)
-                continue
-            for explainer, attempt in due:
-                self.announce(f"{where}: {explainer.spec}")
-                fit_seconds = trained.seconds if isinstance(explainer.value, Gating) else 0.0
-                try:
-                    result = _result(bound, explainer.value, sitting, device, fit_seconds)
-                    outcome = {"status": "ok", "result": result}
-                except Exception as error:
-                    outcome = _setback(error)
-                yield Done(attempt(**outcome))
+    def _examine(self, table: _Table, subject: Parcel[Subject]) -> Events:
+        plan, model = self.plan, table.model.value
 
-    def _train(self, sitting: _Sitting, dataset: Dataset) -> Trained:
-        # Once for all devices, so that they explain the same weights.
-        gate = sitting.lineup.gate
-        return train(
-            sitting.model.value,
-            dataset.data,
-            train=dataset.train,
-            val=dataset.val,
-            test=dataset.test,
-            classes=dataset.classes,
-            imbalanced=dataset.imbalanced,
-            digest=dataset.digest,
-            seed=sitting.seed,
-            cache=self.files.cache,
+        def examined(finished: Finished) -> Events:
+            found: Examined | Setback = finished.value
+            if isinstance(found, Setback):
+                alone = len(plan.datasets) == len(plan.model_specs) == 1
+                if isinstance(found, Refusal) and isinstance(model, OwnModel) and alone:
+                    raise InputError(found.reason)
+                yield from self._stop(table, plan.seeds, found)
+                return
+            known = self._with_task(table, found.predicted if table.dataset.value.own else None)
+            if not isinstance(model, OwnModel):
+                yield from self._seeds(known)
+                return
+            # Less its file, in which any edit would then start another table.
+            identity = fingerprint(model.module, files=False) or fingerprint(
+                dict(model.module.state_dict())
+            )
+            facts = {key: value for key, value in found._asdict().items() if key != "predicted"}
+            ready = _Ready(subject, Weights(hash=identity or "", features="given", **facts))
+            for seed in plan.seeds:
+                yield from self._sit(known, seed, ready)
+
+        job = Job(partial(examine, device=self.device), (table.dataset, subject))
+        yield Step(f"{table.where}: predicting", job, examined)
+
+    def _with_task(self, table: _Table, predicted: list[int] | None) -> _Table:
+        dataset, gate = table.dataset.value, table.lineup.gate
+        targets = self.plan.targets(dataset, twin=gate is not None, predicted=predicted)
+        task = Task(
+            data_hash=dataset.digest,
+            target_ids=targets,
+            model_options=table.model.choice.options,
+            gate_options=gate.choice.options if gate else None,
             quick=self.plan.quick,
-            device="cuda" if "cuda" in self.plan.devices else "cpu",
+            target_names=[dataset.ids[target] for target in targets] if dataset.ids else None,
+            notes=list(dataset.notes),
+        )
+        return replace(table, task=task)
+
+    def _seeds(self, table: _Table) -> Events:
+        for seed in self.plan.seeds:
+            yield from self._train(table, [seed], partial(self._sit, table, seed))
+
+    def _train(
+        self, table: _Table, seeds: Sequence[int], then: Callable[[_Ready], Events]
+    ) -> Events:
+        """Go on with the model of the first of `seeds`. If there is none, they all stop."""
+        dataset, model, gate = table.dataset.value, table.model, table.lineup.gate
+        assert not isinstance(model.value, OwnModel)
+        ours = type(model.value).__module__.startswith("gnnxbench.")
+        recipe = Recipe(
+            architecture=model.value,
             gating=gate.value if gate else None,
+            digest=dataset.digest + ("" if ours else model.fingerprint or _THIS_PROCESS),
+            seed=seeds[0],
+            quick=self.plan.quick,
+            device=self.device,
+            cache=self.files.cache,
+        )
+        sent = replace(recipe, cache=None) if self.pool.remote else recipe
+
+        def load() -> _Ready | None:
+            try:
+                trained = recipe.load(dataset)
+            except Untrained:
+                return None
+            data = None if trained.data is dataset.data else trained.data
+            subject = Subject(trained.module, data, recipe=sent)
+            return _Ready(Parcel(subject), weights_of(trained), trained.seconds)
+
+        def go_on(ready: _Ready | Setback | None) -> Events:
+            if isinstance(ready, _Ready):
+                return then(ready)
+            lost = Setback("failed", f"the trained model is gone from {self.files.cache}")
+            return self._stop(table, seeds, ready or lost)
+
+        def trained(finished: Finished) -> Events:
+            if isinstance(finished.value, Setback):
+                return go_on(finished.value)
+            for name, content in finished.value.items():
+                (self.files.cache / name).parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(self.files.cache / name, content)
+            return go_on(attempt(load))
+
+        if ready := attempt(load):
+            yield from go_on(ready)
+        else:
+            job = Job(sent.store, (table.dataset,), limited=False)
+            yield Step(f"{self._where(table, seeds[0])}: training", job, trained)
+
+    def _sit(self, table: _Table, seed: int, ready: _Ready) -> Events:
+        draft = partial(table.draft, task=table.task, seed=seed, weights=ready.weights)
+        for device, entrant in product(self.plan.devices, table.entrants):
+            parts = table.model.fingerprint, entrant.fingerprint
+            code = {one.choice.key: code_hash(*parts, one.fingerprint) for one in table.metrics}
+            cell = partial(draft, **_named(entrant), device=device, code=code)
+            yield self._cell(table, ready, entrant, cell)
+
+    def _cell(self, table: _Table, ready: _Ready, entrant: Entrant, draft: Draft) -> Done | Step:
+        store, asked = self.store, draft(status="skipped")
+        code = code_hash(table.model.fingerprint, entrant.fingerprint)
+        due, before, packed = table.metrics, None, None
+        for cell in store.settled(asked):
+            lacking = [one for one in table.metrics if not _covers(cell, asked, one.choice)]
+            if not lacking:
+                store.overtake(cell)
+                return Done(cell, resumed=True)
+            explained = cell.result and cell.result.explained
+            if code and explained and explained.code == code and (packed := store.packed(cell)):
+                due, before = lacking, cell
+
+        assert table.task
+        if (setting := asked.setting) not in self._exhibited and store.exhibits(asked):
+            self._exhibited.add(setting)
+        work = Work(
+            name=entrant.spec,
+            explainer=entrant.value,
+            code=code,
+            metrics=[(one.choice, one.value) for one in due],
+            targets=table.task.target_ids,
+            seed=asked.seed,
+            device=asked.device,
+            fit_seconds=ready.seconds if isinstance(entrant.value, Gating) else 0.0,
+            cost_limit=self.plan.cost_limit(entrant),
+            stored=(before.result, packed) if before and before.result and packed else None,
+            with_exhibits=setting not in self._exhibited,
         )
 
+        def finish(finished: Finished) -> Events:
+            if isinstance(finished.value, Setback):
+                yield Done(store.put(draft(**finished.value._asdict())))
+                return
+            result, environment, files, exhibits = finished.value
+            if before:  # its timings stay, and so does where they were taken
+                environment = before.environment
+            else:
+                result = result.model_copy(update={"shared_machine": finished.shared_machine})
+            cell = draft(status="ok", result=result, environment=environment)
+            yield Done(store.put(cell, files, exhibits))
 
-def _stopped(
-    draft: Draft, explainers: Sequence[Named[Explainer]], devices: Sequence[str], error: Exception
-) -> Iterator[Done]:
-    outcome = _setback(error)
-    for device, explainer in product(devices, explainers):
-        yield Done(draft(explainer=explainer.choice, device=device, **outcome))
+        job = Job(work, (table.dataset, ready.subject))
+        return Step(f"{self._where(table, asked.seed)}: {entrant.spec}", job, finish)
+
+    def _where(self, table: _Table, seed: int) -> str:
+        return table.where + (f", seed {seed}" if self.plan.seeds[1:] else "")
+
+    def _stop(self, table: _Table, seeds: Sequence[int], setback: Setback) -> Events:
+        draft = partial(table.draft, task=table.task)
+        return self._stopped(draft, table.lineup.explainers, seeds, setback)
+
+    def _stopped(
+        self, draft: Draft, entrants: Sequence[Entrant], seeds: Sequence[int], setback: Setback
+    ) -> Events:
+        for seed, device, entrant in product(seeds, self.plan.devices, entrants):
+            cell = draft(**_named(entrant), seed=seed, device=device, **setback._asdict())
+            yield Done(self.store.put(cell))
 
 
-def _weights(trained: Trained) -> Weights:
-    return Weights(
-        hash=trained.digest,
-        accuracy=trained.accuracy,
-        majority_accuracy=trained.majority,
-        roc_auc=trained.roc_auc,
-        features=trained.features,
-        removed=trained.removed,
-        collapsed=trained.collapsed,
-    )
+# Stands for code that has no hash, so that no other process takes its weights from the cache.
+_THIS_PROCESS = uuid4().hex
 
 
-def _setback(error: Exception) -> dict[str, Any]:
-    if isinstance(error, Missing):
-        return {"status": "skipped", "reason": str(error)}
-    if isinstance(error, Unsupported):
-        return {"status": "unsupported", "reason": str(error)}
-    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return {"status": "failed", "reason": reason, "traceback": "".join(format_exception(error))}
+def _has_truth(dataset: Dataset) -> bool:
+    graphs = dataset.data if isinstance(dataset.data, list) else [dataset.data]
+    keys = [key for key in TRUTH_KEYS if key != "token_mask"]  # tokens are no part of a graph
+    return any(key in graph for graph in graphs for key in keys)
 
 
-def _result(
-    bound: Bound, explainer: Explainer, sitting: _Sitting, device: str, fit_seconds: float
-) -> Result:
-    targets, metrics, seed = sitting.targets, sitting.metrics, sitting.seed
-    # What is paid only once, by whichever explainer comes first, is paid here, untimed.
-    bound.explain(explainer, targets[:1], seed=seed)
-    found, cost = machine.measure(lambda: bound.explain(explainer, targets, seed=seed), device)
+def _named(entrant: Entrant) -> dict[str, Any]:
+    if entrant.value is None:
+        return {"explainer": Choice(spec=entrant.spec, options={}), "kind": "truth"}
+    kind = "prototypes" if entrant.value.model_level else "explainer"
+    return {"explainer": entrant.choice, "kind": kind}
 
-    applying = {metric.choice.key: metric for metric in metrics if bound.applies(metric.value)}
-    columns = {key: metric.value for key, metric in applying.items()}
-    table = bound.score(found, columns, seed=seed) if columns else {}
-    return Result(
-        engine=bound.engine,
-        engine_reason=bound.engine_reason,
-        seconds=cost.seconds,
-        fit_seconds=fit_seconds,
-        peak_bytes=cost.peak_bytes,
-        constant_targets=int(found.constant.sum()),
-        non_finite_targets=int((~found.finite).sum()),
-        scores=[
-            Scores(
-                metric=metric.choice,
-                higher_is_better=metric.value.higher_is_better,
-                best=metric.value.best,
-                values=[value if isfinite(value) else None for value in table[key].tolist()],
-            )
-            for key, metric in applying.items()
-        ],
-        inapplicable=[metric.spec for metric in metrics if metric not in applying.values()],
-    )
+
+def _covers(stored: Cell, asked: Cell, metric: Choice) -> bool:
+    code = asked.code[metric.key]
+    return code is not None and stored.code.get(metric.key) == code

@@ -145,10 +145,10 @@ class Store:
     def explanations(self, cell: Cell) -> "Explanations | None":
         """None for a cell of format 1, and if a file is missing or damaged."""
         # Reading only the scores must not cost the import of torch.
-        from gnnxbench.harness.packing import unpack
+        from gnnxbench.harness.tensors import from_files
 
         packed = self.packed(cell)
-        return unpack(packed, cell.result) if packed and cell.result else None
+        return from_files(packed, cell.result) if packed and cell.result else None
 
     def exhibits(self, cell: Cell) -> Exhibits:
         """For up to three of the cell's targets, what a picture needs besides their scores."""

@@ -1,14 +1,18 @@
 """Carry out plans: store each cell as it finishes, and keep the leaderboard current."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gnnxbench.datasets.files import Files
 from gnnxbench.harness import machine
 from gnnxbench.harness.cell import Cell
+from gnnxbench.harness.jobs import Pool
 from gnnxbench.harness.plan import Plan
+from gnnxbench.harness.pools import Here
 from gnnxbench.harness.runner import Done, Runner
-from gnnxbench.harness.store import Store
+from gnnxbench.harness.store import Damaged, Store
 from gnnxbench.report.board import Board
 from gnnxbench.report.schema import Leaderboard, Row
 
@@ -23,32 +27,49 @@ class Watcher:
     def dataset_finished(self, rows: list[Row]) -> None: ...
 
 
-def benchmark(plan: Plan, files: Files, out: Path, watcher: Watcher) -> Leaderboard:
+def benchmark(
+    plan: Plan, files: Files, out: Path, watcher: Watcher, pool: Pool | None = None
+) -> Leaderboard:
     """Run `plan` into the folder `out`, and return the board of all that is stored there."""
-    return carry_out([plan], files, out, watcher)[0]
+    board = Board(Store(out))
+    leaderboard = _carry_out([plan], files, board, watcher, pool)[0]
+    return leaderboard
 
 
 def carry_out(
-    plans: Sequence[Plan], files: Files, out: Path, watcher: Watcher
+    plans: Sequence[Plan], files: Files, out: Path, watcher: Watcher, pool: Pool | None = None
 ) -> tuple[Leaderboard, list[Cell]]:
     """The board of all that is stored in `out` once `plans` have run, and their own cells."""
-    store = Store(out)
-    board = Board(store)
-    board.check()
+    return _carry_out(plans, files, Board(Store(out)), watcher, pool)
+
+
+def _carry_out(
+    plans: Sequence[Plan], files: Files, board: Board, watcher: Watcher, pool: Pool | None
+) -> tuple[Leaderboard, list[Cell]]:
+    store, cells = board.store, []
+    try:
+        board.check()
+    except Damaged:
+        for path in store.set_aside():
+            warnings.warn(f"a damaged cell was set aside as {path}, to be run again", stacklevel=1)
     store.create()
-    environment, cells = machine.environment(), []
+
+    def write() -> Leaderboard:
+        with store.lock:  # of two runs, the one that writes last has seen the cells of both
+            return board.write(machine.environment())
+
     try:
         for plan in plans:
-            runner = Runner(plan, files, store, watcher.started)
-            for source in plan.datasets:
-                for done in runner.cells(source):
-                    cells.append(done.cell)
-                    watcher.cell_finished(done)
-                leaderboard = board.write(environment)
-                watcher.dataset_finished(
-                    [row for row in leaderboard.rows if row.dataset == source.spec]
-                )
+            for event in Runner(plan, files, store, pool or Here(), watcher.started).run():
+                if isinstance(event, Done):
+                    cells.append(event.cell)
+                    watcher.cell_finished(event)
+                else:
+                    leaderboard = write()
+                    rows = [row for row in leaderboard.rows if row.dataset == event.spec]
+                    watcher.dataset_finished(rows)
     except BaseException:
-        board.write(environment)
+        with suppress(OSError):  # the disk may be full
+            write()
         raise
     return leaderboard, cells

@@ -1,0 +1,90 @@
+"""Users' own objects in a spec: `file.py:name` or `package.module:name`, then their options."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from hashlib import sha256
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from traceback import extract_tb
+from types import ModuleType
+from typing import Any
+
+from gnnxbench.core.errors import InputError
+from gnnxbench.core.specs import unknown
+
+REFERENCE = re.compile(
+    r"\s*(?P<home>[^=]+?\.py|[^\W\d][\w.]*)\s*:\s*(?P<name>[^\W\d][\w.]*)\s*(?P<options>:.*)?", re.S
+)
+# The modules of users' files start with this. No other process can import them by name.
+FILE_PREFIX = "gnnxbench_file_"
+
+
+class NoModule(InputError):
+    """What stands before the colon cannot be imported."""
+
+
+def resolve(home: str, name: str) -> Any:
+    module = _run_file(Path(home).expanduser()) if home.endswith(".py") else _import(home)
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        public = [key for key in vars(module) if not key.startswith("_")]
+        raise unknown(f"name in {home}:", name, public) from None
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Turn what a user's code raises into a message that says where."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = extract_tb(error.__traceback__)[2:]
+        own = [each for each in frames if not re.search("site-packages|^<", each.filename)]
+        where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+        raise InputError(f"{what} raised {type(error).__name__}: {error}{where}") from error
+
+
+def _reach(folder: Path) -> None:
+    # Last, so that a user's `random.py` or `datasets/` hides no installed module.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _import(name: str) -> ModuleType:
+    _reach(Path.cwd())
+    with blaming(f"importing {name}"):
+        try:
+            return import_module(name)
+        except ModuleNotFoundError as error:
+            if f"{name}.".startswith(f"{error.name}."):
+                raise NoModule(f"there is no module {name!r}") from None
+            raise
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Run the file once for each content that it has had. It can import its neighbours."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    path = path.resolve()
+    name = FILE_PREFIX + sha256(bytes(path) + source).hexdigest()[:12]
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, path)
+        assert spec
+        sys.modules[name] = module = module_from_spec(spec)
+        _reach(path.parent)
+        try:
+            with blaming(f"running {path.name}"):
+                # Not the loader: its cache misses an edit that keeps the size, within a second.
+                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

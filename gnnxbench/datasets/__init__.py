@@ -25,11 +25,34 @@ DATASETS: "Registry[Source]" = Registry(
             ".molecules:Mutagenicity", "4,337 molecules, with NO2 and NH2 bonds as ground truth"
         ),
         "molhiv": Entry(".ogb:MolHIV", "41,127 molecules, of which 3.5% inhibit HIV"),
+        "movies_linear": Entry(
+            ".movies:MoviesLinear", "1,998 reviews with human rationales: a node for each token"
+        ),
+        "movies_complex": Entry(
+            ".movies:MoviesComplex", "1,998 reviews with human rationales: a node for each word"
+        ),
+        "bbbp": Entry(
+            ".molecules:BBBP", "2,039 molecules that pass the blood-brain barrier or not"
+        ),
+        "benzene": Entry(".attribution:Benzene", "12,000 molecules, with a benzene ring or none"),
+        "fluoride_carbonyl": Entry(
+            ".attribution:FluorideCarbonyl", "4,326 molecules, with both fragments or not"
+        ),
+        "alkane_carbonyl": Entry(
+            ".attribution:AlkaneCarbonyl", "8,671 molecules, with both fragments or not"
+        ),
+        "amine_ether_benzene": Entry(
+            ".attribution:AmineEtherBenzene", "8,687 molecules, with all three fragments or not"
+        ),
+        "proteins": Entry(".molecules:Proteins", "1,113 proteins, enzymes or not"),
         "ba_shapes": Entry(".motifs:BAShapes", "Generated: houses on a Barabási-Albert graph"),
         "ba_community": Entry(".motifs:BACommunity", "Generated: two linked BA-Shapes graphs"),
         "tree_cycles": Entry(".motifs:TreeCycles", "Generated: six-cycles on a binary tree"),
         "tree_grid": Entry(".motifs:TreeGrid", "Generated: 3 by 3 grids on a binary tree"),
         "ba_2motifs": Entry(".motifs:BA2Motifs", "Generated: graphs with a house or a five-cycle"),
         "infection": Entry(".infection:Infection", "Generated: distance from the infected nodes"),
+        "csv": Entry(".own.frames:Csv", "Your own: csv:edges=FILE,nodes=FILE"),
+        "tu": Entry(".own.tu:TU", "Your own, in the TU format: tu:path=FOLDER"),
+        "smiles": Entry(".own.smiles:Smiles", "Your own molecules: smiles:path=FILE"),
     },
 )

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypedDict
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -60,6 +61,22 @@ class Dataset:
                 for piece in _pieces(name, value):
                     digest.update(piece)
         return digest.hexdigest()
+
+    def named(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of `score` or `Explanations.to_frame`, with the user's ids for positions."""
+        if (ids := self.ids) is None:
+            return table
+        if table.index.name == "target":
+            return table.rename(index=lambda target: ids[target])
+        targets = table["target"].tolist()
+        columns = {"target": [ids[target] for target in targets]}
+        for name in {"node", "source", "receiver"}.intersection(table):
+            if self.node_ids is not None:
+                pairs = zip(targets, table[name], strict=True)
+                columns[name] = [self.node_ids[target][node] for target, node in pairs]
+            elif isinstance(self.data, Data):
+                columns[name] = [ids[node] for node in table[name]]
+        return table.assign(**columns)
 
 
 def _pieces(name: str, value: Any) -> Iterator[bytes | memoryview]:
@@ -115,17 +132,16 @@ class Split(TypedDict):
     test: Tensor
 
 
-def split(labels: Tensor, seed: int = 0) -> Split:
-    """A stratified 80/10/10 split of the items."""
-    if len(labels) < 10:
-        raise InputError(f"{len(labels)} items cannot be split 80/10/10; ask for at least 10")
+def split(labels: Tensor, seed: int = 0, hands: int = 10) -> Split:
+    """A stratified split. Validation and test each get one of so many `hands` of the items."""
+    if len(labels) < hands:
+        raise InputError(f"{len(labels)} items are too few to split; ask for at least {hands}")
     shuffled = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed))
     # Dealing out the items class by class gives every part its share of each class.
     dealt = shuffled[labels[shuffled].argsort(stable=True)]
-    hand = torch.arange(len(labels)) % 10
-    train, val, test = (
-        dealt[mask].sort().values for mask in ((hand != 4) & (hand != 9), hand == 4, hand == 9)
-    )
+    hand = torch.arange(len(labels)) % hands
+    held = hand == hands // 2 - 1, hand == hands - 1
+    train, val, test = (dealt[mask].sort().values for mask in (~(held[0] | held[1]), *held))
     return Split(train=train, val=val, test=test)
 
 

@@ -143,7 +143,7 @@ def _matches(content: bytes, remote: Remote, name: str) -> bool:
 
 
 def _unpack(path: Path, remote: Remote) -> dict[str, bytes]:
-    if not remote.url.endswith(".zip"):
+    if not remote.url.endswith(".zip") or PurePosixPath(remote.url).name in remote.hashes:
         return dict.fromkeys(remote.hashes, path.read_bytes())
     try:
         with zipfile.ZipFile(path) as archive:

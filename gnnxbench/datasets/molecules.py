@@ -1,16 +1,17 @@
-"""Molecules from the TU collection (Morris et al. 2020), with one-hot atom types."""
+"""Molecules and proteins from the TU collection (Morris et al. 2020), and from MoleculeNet."""
 
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Literal
 
-import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
-from torch_geometric.utils import coalesce, cumsum, index_to_mask, one_hot
 
+from gnnxbench.datasets import tu
 from gnnxbench.datasets.base import Dataset, Source, split
+from gnnxbench.datasets.chemistry import Molecules
 from gnnxbench.datasets.files import Files, Remote
 from gnnxbench.datasets.settings import every_model
 
@@ -28,35 +29,16 @@ def _archive(site: str, title: str, **hashes: str) -> Remote:
     )
 
 
-def _graphs(raw: dict[str, bytes]) -> tuple[list[Data], Tensor]:
-    """The graphs of TU files, with edges in PyG's order, and their labels."""
+def _graphs(raw: dict[str, bytes], *elements: int) -> tuple[list[Data], Tensor]:
+    """The graphs of TU files and their labels. Node label i is the element `elements[i]`."""
+    parts = (name.partition("_")[2].removesuffix(".txt") for name in raw)
     tables = {
-        name.partition("_")[2].removesuffix(".txt"): torch.from_numpy(
-            np.loadtxt(BytesIO(content), dtype=np.int64, delimiter=",")
-        )
-        for name, content in raw.items()
+        part: tu.table(part, BytesIO(content))
+        for part, content in zip(parts, raw.values(), strict=True)
     }
-    owner = tables["graph_indicator"] - 1
-    labels = tables["graph_labels"].unique(return_inverse=True)[1]
-    edge_index = tables["A"].T - 1
-    marks = tables.get("edge_gt")
-    # Each mark is sorted along with its (source, target) pair, since the file's order is not PyG's.
-    edge_index, marks = coalesce(edge_index, marks, num_nodes=len(owner))
-    sizes = owner.bincount()
-    edge_owner = owner[edge_index[0]]
-    nodes, edges = sizes.tolist(), edge_owner.bincount(minlength=len(sizes)).tolist()
-    local = edge_index - cumsum(sizes)[edge_owner]
-    columns = {
-        "x": one_hot(tables["node_labels"]).split(nodes),
-        "edge_index": [part.contiguous() for part in local.split(edges, dim=1)],
-        "y": labels.split(1),
-    }
-    if marks is not None:
-        columns["edge_mask"] = marks.float().split(edges)
-        marked = index_to_mask(edge_index[:, marks > 0].flatten(), len(owner))
-        columns["node_mask"] = marked.float().split(nodes)
-    rows = zip(*columns.values(), strict=True)
-    return [Data(**dict(zip(columns, row, strict=True))) for row in rows], labels
+    labels = tables["graph_labels"][:, 0].unique(return_inverse=True)[1]
+    atoms = {"atoms": torch.tensor(elements)[tables["node_labels"][:, 0]]} if elements else {}
+    return tu.graphs(tables, labels, **atoms), labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +57,7 @@ class Mutag(Source):
     )
 
     def load(self, files: Files) -> Dataset:
-        graphs, labels = _graphs(files.read(self.remotes))
+        graphs, labels = _graphs(files.read(self.remotes), 6, 7, 8, 9, 53, 17, 35)
         return Dataset(
             data=graphs,
             **split(labels),
@@ -119,7 +101,8 @@ class Mutagenicity(Source):
     )
 
     def load(self, files: Files) -> Dataset:
-        graphs, labels = _graphs(files.read(self.remotes))
+        elements = 6, 8, 17, 1, 7, 9, 35, 16, 15, 53, 11, 19, 3, 20
+        graphs, labels = _graphs(files.read(self.remotes), *elements)
         marked = torch.stack([graph.edge_mask.any() for graph in graphs])
         mutagens = (marked & (labels == 0)).nonzero().flatten()
         return Dataset(
@@ -133,4 +116,69 @@ class Mutagenicity(Source):
                 {"widths": "20-20-20", "pool": "sum", "epochs": 50, "batch_size": 128},
                 gcn={"adjacency": "raw", "normalize": True, "epochs": 100},
             ),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proteins(Source):
+    """Dobson and Doig (2003): enzyme or not. Nodes are helices, sheets and turns, one-hot."""
+
+    remotes = (
+        _archive(
+            _TU,
+            "PROTEINS",
+            A="4c4b33e272fc95cac6d27ed6d5d12b9a852c8610e91fff59f8f0dbdd5a20df67",
+            graph_indicator="8d4ff1e852a5c28561e9bffb44cf9490bc552b13a3b6156dd12dc7f44e9afc4a",
+            graph_labels="c0ef9810c440775252872318d0c8adc385588e14bc4c47a2c34aa96ee3c7cdcd",
+            node_labels="f758e8ad3d6e3c026b50833d75f6f90735b94eb3345e4243707f495ca8afea8d",
+        ),
+    )
+
+    def load(self, files: Files) -> Dataset:
+        graphs, labels = _graphs(files.read(self.remotes))
+        parts = split(labels)
+        return Dataset(
+            data=graphs,
+            **parts,
+            classes=2,
+            candidates=parts["test"],
+            targets=100,
+            metric_options={"integrated_fidelity": {"samples": 25}},
+            model="graphconv",
+            model_options=every_model(
+                {"widths": "32-32-32", "pool": "sum", "epochs": 40, "lr": 0.005}
+            ),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BBBP(Source):
+    """Martins et al. (2012). Class 1 passes the blood-brain barrier. Features are nine integers."""
+
+    remotes = (
+        Remote(
+            dataset="bbbp",
+            url="https://deepchemdata.s3-us-west-1.amazonaws.com/datasets/BBBP.csv",
+            folder="MoleculeNet/bbbp/raw",
+            hashes={"BBBP.csv": "d07a38487aeac5cee5508413e468043ef3097451d2a112701c2d60be9ec6b662"},
+            megabytes=1,
+        ),
+    )
+
+    def load(self, files: Files) -> Dataset:
+        table = pd.read_csv(BytesIO(files.read(self.remotes)["BBBP.csv"]))
+        molecules = Molecules.parse(table["smiles"].tolist(), files)
+        labels = torch.tensor(table["p_np"].to_numpy())
+        parts = split(labels[molecules.rows])
+        unread = len(table) - len(molecules.rows)
+        return Dataset(
+            data=molecules.graphs(labels),
+            **parts,
+            classes=2,
+            imbalanced=True,
+            candidates=parts["test"],
+            targets=100,
+            model="graphconv",
+            model_options=every_model({"widths": "64-64", "epochs": 30, "lr": 0.003}),
+            notes=(f"{unread} of {len(table):,} SMILES cannot be read and are left out",),
         )

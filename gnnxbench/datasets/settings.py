@@ -6,7 +6,7 @@ from typing import Any
 
 from gnnxbench.datasets.base import Settings
 
-_COUNTING = ("gcn", "graphconv", "gin")
+_COUNTING = ("gcn", "graphconv", "gin", "mpnn", "graphnets")
 
 
 @dataclass(frozen=True)

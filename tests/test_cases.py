@@ -16,9 +16,10 @@ from torch_geometric.transforms import ToSparseTensor
 
 import gnnxbench
 from gnnxbench import Explanations, InputError, Unsupported
-from gnnxbench.engine import Edit, Probe, draws
+from gnnxbench.engine import Edit, Probe, draws, evaluation
 from gnnxbench.engine.head import Head
 from gnnxbench.explainers import EXPLAINERS
+from gnnxbench.explainers.attention import Attending
 from gnnxbench.metrics import METRICS
 from tests import zoo
 from tests.engine.test_binding import Written
@@ -29,18 +30,32 @@ SHORT = {
     "gnnexplainer": ":epochs=8",
     "smoothgrad": ":samples=8",
     "integrated_gradients": ":steps=8",
+    "pgexplainer": ":epochs=2",
+    "graphmask": ":epochs=1",
+    "dnx": ":epochs=3,steps=3",
+    "fastdnx": ":epochs=3",
 }
 SPECS = [
-    *(name + SHORT.get(name, "") for name in EXPLAINERS),
+    *(name + SHORT.get(name, "") for name in EXPLAINERS if not EXPLAINERS.load(name).model_level),
     "integrated_gradients:steps=8,over=edges",
     "smoothgrad:samples=8,over=edges",
     "gradcam:form=pooled",
+    "chefer:form=lrp",
     "gnnexplainer:epochs=8,node_mask=attributes",
 ]
 NODE_SPECS = [
     spec for spec in SPECS if zoo.explain_or_none(fit_for(spec, zoo.net()), zoo.fork(), spec, [0])
 ]
-FIDELITIES = [name for name in METRICS if "fidelity" in name] + ["characterization"]
+STOCHASTIC = ("random", "smoothgrad", "gnnexplainer", "pgexplainer", "graphmask")
+# Every metric but those that rerun the explainer or need documents, for a model without attention.
+MEASURES = [
+    name + {"delta": ":erase=delete", "erase": ":over=edges"}.get(name[:5], "")
+    for name in METRICS
+    if METRICS.load(name).by_default
+]
+EDGE_FIDELITIES = ["fidelity_plus", "fidelity_minus", "characterization"]
+FIDELITIES = ["integrated_fidelity", "rdt_fidelity", *EDGE_FIDELITIES]
+RANKING = [name for name in MEASURES if not name.startswith(("delta", "sparsity"))]
 BOTH_PROBES = pytest.mark.parametrize("fuse", [True, False], ids=["fused", "module"])
 
 
@@ -62,13 +77,14 @@ def test_01_targets_do_not_affect_each_other(spec, fuse):
 
 
 @pytest.mark.parametrize("task", ["node", "graph"])
-@pytest.mark.parametrize("metric", list(METRICS))
+@pytest.mark.parametrize("metric", MEASURES)
 def test_01_nor_do_their_scores(metric, task):
     model, data = zoo.tasks()[task]
     found = gnnxbench.explain(model, data, "random", [2, 0, 2])
     together = gnnxbench.score(model, data, found, metric)
     same_scores(together, gnnxbench.score(model, data, found, metric, memory=30_000))
-    same_scores(together.iloc[1:2], gnnxbench.score(model, data, found[1:2], metric))
+    if not METRICS.create(metric).pooled:
+        same_scores(together.iloc[1:2], gnnxbench.score(model, data, found[1:2], metric))
 
 
 @BOTH_PROBES
@@ -106,26 +122,32 @@ def snapshot(model):
 
 
 @BOTH_PROBES
-@pytest.mark.parametrize("first", SPECS[1:])
-def test_04_an_interrupted_explainer_leaves_no_trace(first, fuse, monkeypatch):
-    model, graphs = zoo.tasks()["graph"]
+@pytest.mark.parametrize("layers", [("graph", "gcn"), ("gat", "supergat")])
+def test_04_an_interrupted_explainer_leaves_no_trace(layers, fuse, monkeypatch):
+    model, graphs = zoo.net(layers, pool="attention"), zoo.tasks()["graph"][1]
     model.convs[1].cached = True
     model = zoo.with_gates(model)
     before = snapshot(model.train())
-    expected = [gnnxbench.explain(model, graphs, spec, fuse=fuse) for spec in SPECS]
+    expected = {spec: zoo.explain_or_none(model, graphs, spec, None, fuse=fuse) for spec in SPECS}
+    specs = [spec for spec in SPECS if expected[spec]]
+    assert specs == SPECS or "gat" not in layers
     bound = gnnxbench.bind(model, graphs, fuse=fuse)
+    private = snapshot(bound.binding.runner.module)
 
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Probe, "_result", interrupt)
-        patch.setattr(Head, "predict", interrupt)
-        patch.setattr(gnn.GraphConv, "aggregate", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            bound.explain(first)
-    for spec, found in zip(SPECS, expected, strict=True):
-        zoo.assert_same(bound.explain(spec), found, 0)
+    for first, second in zip(specs, [*specs[1:], specs[0]], strict=True):
+        with monkeypatch.context() as patch:
+            patch.setattr(Probe, "_result", interrupt)
+            patch.setattr(Head, "predict", interrupt)
+            patch.setattr(gnn.MessagePassing, "aggregate", interrupt)
+            patch.setattr(evaluation, "propagate", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                bound.explain(first)
+        assert snapshot(bound.binding.runner.module) == private
+        for spec in (second, first):
+            zoo.assert_same(bound.explain(spec), expected[spec], 0)
     assert snapshot(model) == before
 
 
@@ -183,7 +205,7 @@ def test_06_tiny_and_directed_graphs(edges, layer, fuse):
             0,
         ]
     for targets in (found, found[3:]):
-        table = nodes.score(targets, list(METRICS))
+        table = nodes.score(targets, MEASURES)
         assert table.loc[5].dropna().index.tolist() == ["integrated_fidelity", "rdt_fidelity"]
     assert nodes.score(found, "fidelity_plus").count().item() == (len(edges) + 1) // 2
 
@@ -208,7 +230,7 @@ def test_07_the_seed_alone_decides(spec, fuse):
     first, again, other = run(5), run(5), run(6)
     zoo.assert_same(first[0], again[0], 0)
     assert first[1].equals(again[1])
-    stochastic = spec.startswith(("random", "smoothgrad", "gnnexplainer"))
+    stochastic = spec.startswith(STOCHASTIC)
     assert torch.equal(first[0][2].edge_scores, other[0][2].edge_scores) != stochastic
 
 
@@ -251,7 +273,12 @@ def test_09_every_depth_and_layer(layer, depth, pool):
         try:
             EXPLAINERS.create(spec).check(bound.binding)
         except Unsupported:
-            assert spec in ("kedge", "knode", "pool_attention") or ("cam" in spec and not pool)
+            lacking = isinstance(EXPLAINERS.create(spec), Attending) and "gat" not in layer
+            assert (
+                lacking
+                or spec in ("kedge", "knode", "pool_attention")
+                or ("cam" in spec and not pool)
+            )
             continue
         found = bound.explain(spec, [0])
         assert found.finite.all()
@@ -260,11 +287,11 @@ def test_09_every_depth_and_layer(layer, depth, pool):
 
 @BOTH_PROBES
 def test_10_only_the_order_of_scores_counts(fuse):
-    model, data = zoo.net(), zoo.random_graph(20, 35)
+    model, data = zoo.net(), zoo.with_truth(zoo.random_graph(20, 35))
     bound = gnnxbench.bind(model, data, fuse=fuse)
     s = torch.rand(3, 20 + data.num_edges, generator=torch.Generator().manual_seed(0))
     found = [bound.from_scores([0, 3, 7], t[:, :20], t[:, 20:]) for t in (s, 10 * s, s - 5)]
-    tables = [bound.score(each, FIDELITIES) for each in found]
+    tables = [bound.score(each, RANKING) for each in found]
     assert tables[0].equals(tables[1])
     assert tables[0].equals(tables[2])
     nothing = ["fidelity_minus:fraction=1", "fidelity_minus:k=999", "fidelity_plus:k=0"]
@@ -300,7 +327,7 @@ def test_12_true_random_and_inverted_masks():
     nodes, edges = ([data[key].float() for data in graphs] for key in ("node_mask", "edge_mask"))
     true = bound.from_scores(None, nodes, edges)
     inverted = bound.from_scores(None, [-each for each in nodes], [-each for each in edges])
-    for name in set(METRICS) - {"sparsity"}:
+    for name in RANKING:
         spec = name + (":fraction=0.7" if name in FIDELITIES[1:] else "")
         sign = 1 if METRICS.create(spec).higher_is_better else -1
         means = [
@@ -441,8 +468,11 @@ def test_16_other_kinds_of_input(kind, engine):
     (grad,) = torch.autograd.grad(outputs[3].max(), x)
     torch.testing.assert_close(item.node_scores, (grad * x).norm(dim=1)[item.nodes])
     module = gnnxbench.bind(model, data, fuse=False)
-    for spec in sorted(set(NODE_SPECS) - {"kedge", "knode"}):
-        found = bound.explain(spec, [3, 7])
+    for spec in NODE_SPECS:
+        try:
+            found = bound.explain(spec, [3, 7])
+        except Unsupported:  # it reads a gate or attention
+            continue
         zoo.assert_same(found, module.explain(spec, [3, 7]))
     same_scores(bound.score(found, FIDELITIES), module.score(found, FIDELITIES))
 
@@ -474,10 +504,10 @@ def ring(count):
         "builds_later",
     ],
 )
-@pytest.mark.parametrize("spec", SPECS)
-def test_17_models_that_a_mask_cannot_reach(spec, body):
+def test_17_models_that_a_mask_cannot_reach(body):
+    """Binding refuses them, and comes before any explainer."""
     with pytest.raises(Unsupported, match="mask does not reach the output"):
-        gnnxbench.explain(zoo.seeded(lambda: Written(body)), zoo.fork(), spec, [0])
+        gnnxbench.explain(zoo.seeded(lambda: Written(body)), zoo.fork(), "gradients", [0])
 
 
 class Link(Written):

@@ -1,6 +1,7 @@
 """Graphs and models as a user would write them, for the tests of the engine and the methods."""
 
 import itertools
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,8 @@ from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
 import gnnxbench
+from gnnxbench.explainers import EXPLAINERS
+from gnnxbench.explainers.attention import Attending
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
@@ -33,6 +36,8 @@ LAYERS = {
     "gat_mean": lambda a, b: gnn.GATConv((a, a), b, 3, concat=False, add_self_loops=False),
     "gatv2": lambda a, b: gnn.GATv2Conv(a, b // 2, heads=2),
     "gatv2_shared": lambda a, b: gnn.GATv2Conv(a, b, 2, False, share_weights=True),
+    "supergat": lambda a, b: gnn.SuperGATConv(a, b // 2, heads=2),
+    "super_sd": lambda a, b: gnn.SuperGATConv(a, b, 2, False, attention_type="SD"),
 }
 FAMILIES = ["gcn", "graph", "sg", "sage", "gin", "gat", "gatv2"]
 MAXIMA = ["graph_max", "sage_pool"]
@@ -67,7 +72,7 @@ class Net(nn.Module):
         width = sum(widths) if join == "concat" else widths[-1]
         self.pool = POOLS[pool](width) if pool else None
         self.head = nn.Linear(width, out)
-        self.join, self.ending = join, ending
+        self.widths, self.join, self.ending = widths, join, ending
 
     def forward(self, x, edge_index, batch=None, edge_weight=None):
         states = [x]
@@ -113,7 +118,11 @@ def with_gates(model):
 
 
 def fit_for(spec, model):
-    """`model`, behind the gate that this explainer reads if it reads one."""
+    """`model` with what this explainer reads: a gate in front, or attention in each layer."""
+    if isinstance(EXPLAINERS.create(spec), Attending):
+        for k, pair in enumerate(itertools.pairwise(model.widths)):
+            if not hasattr(model.convs[k], "heads"):
+                model.convs[k] = seeded(partial(gnn.GATConv, *pair), k)
     layer = {"kedge": gnnxbench.KEdge, "knode": gnnxbench.KNode}.get(spec.partition(":")[0])
     return model if layer is None else gated(model, lambda: layer(4))
 

@@ -19,8 +19,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
-_PER_TARGET = ("targets", "predicted", "graph_sizes", "node_counts", "edge_counts")
-_PER_ELEMENT = {"node": ("nodes", "node_scores"), "edge": ("edges", "edge_scores", "ends")}
+# Tensors by what they have a row for. Any other has one for each target. Not every method scores
+# the added self-loops or the rim.
+_PER_ELEMENT = {
+    "node": ("nodes", "node_scores", "loop_scores"),
+    "edge": ("edges", "edge_scores", "ends"),
+    "rim": ("rim_scores",),
+}
+_KINDS = ("node", "edge")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,8 @@ class Explanation:
     task: Literal["node", "graph"] = field(repr=False)
     graph_size: tuple[int, int] = field(repr=False)
     graph: Mapping[str, Any] = field(repr=False)  # the user's attributes; empty once saved
+    # For each node, the score of the self-loop that the layers add, if the method gives one.
+    loop_scores: Tensor | None = field(default=None, repr=False)
 
     def to_pyg(self) -> PyGExplanation:
         """Masks of the whole graph, which are zero outside the field."""
@@ -67,12 +75,16 @@ class Explanations(Sequence[Explanation]):
         engine: str,
         engine_reason: str,
         graphs: Sequence[Mapping[str, Any]] = (),
+        explainer: Any = None,
     ) -> None:
         self.tensors = dict(tensors)
         self.task, self.engine, self.engine_reason = task, engine, engine_reason
         self._graphs = graphs
+        self.explainer = explainer  # what made them, for metrics that rerun it; None once saved
         self._starts = {
-            kind: [0, *tensors[f"{kind}_counts"].cumsum(0).tolist()] for kind in _PER_ELEMENT
+            kind: [0, *tensors[f"{kind}_counts"].cumsum(0).tolist()]
+            for kind in _PER_ELEMENT
+            if f"{kind}_counts" in tensors
         }
 
     @property
@@ -91,6 +103,7 @@ class Explanations(Sequence[Explanation]):
             name: self.tensors[name][self._starts[kind][start] : self._starts[kind][stop]]
             for kind, names in _PER_ELEMENT.items()
             for name in names
+            if name in self.tensors
         }
 
     @overload
@@ -102,18 +115,21 @@ class Explanations(Sequence[Explanation]):
             picked = list(range(len(self))[index])
             parts = [self.elements(0, 0), *(self.elements(each, each + 1) for each in picked)]
             tensors = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-            tensors |= {name: self.tensors[name][picked] for name in _PER_TARGET}
-            return type(self)(tensors, self.task, self.engine, self.engine_reason, self._graphs)
+            tensors |= {name: t[picked] for name, t in self.tensors.items() if name not in tensors}
+            about = self.task, self.engine, self.engine_reason, self._graphs, self.explainer
+            return type(self)(tensors, *about)
         position = range(len(self))[index]
         target = int(self.targets[position])
         nodes, edges = self.tensors["graph_sizes"][position].tolist()
+        elements = self.elements(position, position + 1)
+        elements.pop("rim_scores", None)
         return Explanation(
             target=target,
             predicted=self.tensors["predicted"][position].item(),
             task=self.task,
             graph_size=(nodes, edges),
             graph=self._graphs[target if self.task == "graph" else 0] if self._graphs else {},
-            **self.elements(position, position + 1),
+            **elements,
         )
 
     def _per_target(self, kind: str, values: Tensor, reduce: str, empty: float) -> Tensor:
@@ -125,7 +141,7 @@ class Explanations(Sequence[Explanation]):
         """For each target, whether all its scores are finite."""
         nodes, edges = (
             self._per_target(kind, self.tensors[f"{kind}_scores"].isfinite().long(), "amin", 1)
-            for kind in _PER_ELEMENT
+            for kind in _KINDS
         )
         return (nodes & edges).bool()
 
@@ -133,7 +149,7 @@ class Explanations(Sequence[Explanation]):
     def constant(self) -> Tensor:
         """For each target, whether its field has several elements and the scores rank none."""
         ranked = torch.zeros(len(self), dtype=torch.bool)
-        for kind in _PER_ELEMENT:
+        for kind in _KINDS:
             scores = self.tensors[f"{kind}_scores"]
             low = self._per_target(kind, scores, "amin", torch.inf)
             ranked |= low < self._per_target(kind, scores, "amax", -torch.inf)

@@ -2,13 +2,14 @@
 
 from gnnxbench.engine.binding import Binding
 from gnnxbench.engine.budget import Room
-from gnnxbench.engine.edit import Edit, Scaled, Shifted, Swapped
+from gnnxbench.engine.edit import Chosen, Edit, Scaled, Shifted, Swapped
 from gnnxbench.engine.field import Field, Over, Scores
 from gnnxbench.engine.head import Result
 from gnnxbench.engine.probe import Probe, State
 
 __all__ = [
     "Binding",
+    "Chosen",
     "Edit",
     "Field",
     "Over",

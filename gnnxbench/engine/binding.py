@@ -39,7 +39,7 @@ class Binding:
         self, model: nn.Module, data: Any, head: Head, memory: int, fuse: bool = True
     ) -> None:
         self.records = graphs = records(data)
-        self.memory = memory
+        self.data, self.memory = data, memory
         self.runner = runner = Runner(model)
         graph = read(graphs, runner.wanted, runner.device)
         self.truth = Truth(graphs, graph)
@@ -63,8 +63,10 @@ class Binding:
             try:
                 if not fuse:
                     raise NotLowered("it was asked for")
-                self.program = self._fuse(trial)
-                self.depth, self.has_states = self.program.depth, bool(self.program.states)
+                self.program = program = self._fuse(trial)
+                self.depth, self.has_states = program.depth, bool(program.states)
+                # For each layer, the number of its attention heads, or 0.
+                self.attends, self.adds_loops = program.heads, program.adds_loops
             except NotLowered as cause:
                 self.engine_reason = f"not fused: {cause}"
                 if trial.node_count == 13 and is_undirected(
@@ -72,7 +74,8 @@ class Binding:
                 ):
                     trial = graph.sample(13, undirected=True)
                 self.survey = survey(runner, trial, self.pooled)
-                self.depth, self.has_states = self.survey.depth, self.survey.layers > 1
+                self.depth, self.has_states = self.survey.depth, len(self.survey.attends) > 1
+                self.attends, self.adds_loops = self.survey.attends, self.survey.loops
         if not self.depth:
             raise unreached("ignores its edges")
         self.head = head.resolved(output, graphs[0].get("y"))
@@ -110,7 +113,7 @@ class Binding:
         count = 1 if self.pooled or not edited else 4
         targets = torch.arange(count, device=graph.x.device)
         field = Field.build(graph, targets, None if self.pooled else max(1, program.depth))
-        common = self.runner, field, Features(graph.x), self.head, 0, 1
+        common = self, field, Features(graph.x), self.head, 0, 1
         fused = FusedProbe(*common, program)
         module = ModuleProbe(*common, 0 if self.pooled else None, not self.pooled)
         edit = Edit()
@@ -159,6 +162,24 @@ class Binding:
                 return self._probes(targets, seed, room, margin)
         return self._probes(targets, seed, room, None)
 
+    def fits(self, targets: Tensor, room: Room) -> bool:
+        """Whether the probes of all these targets can be kept at once."""
+        margin = 0 if self.survey is None else 2 if self.survey.local else None
+        return budget.total(*self._cost(targets, room, margin), self.graph.x) <= self.memory
+
+    def _cost(
+        self, targets: Tensor, room: Room, margin: int | None
+    ) -> tuple[budget.Cost, budget.Sizes]:
+        sizes, x = self._sizes(targets, margin), self.graph.x
+        if self.survey is None:
+            assert self.program is not None
+            cost = budget.fused_cost(self.program, sizes, room.table)
+        else:
+            cost = budget.module_cost(self.survey.node_floats, self.survey.edge_floats, sizes)
+        if room.rim and margin == 0:  # a margin holds it already
+            cost = budget.with_rim(cost, self._sizes(targets, 1), x)
+        return budget.with_room(cost, room, sizes, x), sizes
+
     def _exact(self, probe: Probe) -> bool:
         """Whether a batch gives the outputs that its targets have on their own whole graphs."""
         targets = probe.field.targets
@@ -177,20 +198,11 @@ class Binding:
         self, targets: Tensor, seed: int, room: Room, margin: int | None
     ) -> Iterator[Probe]:
         """With no margin, each target runs alone on its whole graph."""
-        sizes, x = self._sizes(targets, margin), self.graph.x
-        if self.survey is None:
-            assert self.program is not None
-            cost = budget.fused_cost(self.program, sizes)
-        else:
-            cost = budget.module_cost(self.survey.node_floats, self.survey.edge_floats, sizes)
-        if room.features:
-            cost = budget.with_features(cost, sizes, x)
-        if room.rim and margin == 0:  # a margin holds it already
-            cost = budget.with_rim(cost, self._sizes(targets, 1), x)
+        (cost, sizes), x = self._cost(targets, room, margin), self.graph.x
         stack = margin is not None
         for batch, chunk in budget.batches(cost, sizes, x, self.memory, not stack):
             field = Field.build(self.graph, targets[batch], None if self.pooled else self.depth)
-            common = self.runner, field, self.features, self.head, seed, chunk
+            common = self, field, self.features, self.head, seed, chunk
             if self.program is None:
                 yield ModuleProbe(*common, 0 if self.pooled else margin, stack)
             else:

@@ -14,6 +14,7 @@ _PASS_BYTES = {"cpu": 6 * 2**20, "cuda": 2**30}
 # Indices, keys, masks and their temporaries, in bytes for each node or edge.
 _FIELD_BYTES, _VARIANT_BYTES = 400, 96
 _FEATURE_COPIES = 12  # of a mask on all features, with its draws and its optimiser
+_PASSES, _EDGE_NETWORK_FLOATS = 4, 512
 _COPIES = 3  # of an activation: itself, its gradient and a temporary
 
 # glibc maps fresh pages for each block larger than any that was freed before, up to 32 MiB. After
@@ -26,6 +27,9 @@ class Room(NamedTuple):
 
     features: bool = False  # a value for each feature of each node
     rim: bool = False  # the field's rim, which takes one more hop to find
+    table: bool = False  # a projected row for each node and variant
+    passes: bool = False  # several whole passes at once, as relevance rules compare
+    edge_network: bool = False  # the hidden layer of a small network, for each edge
 
 
 class Sizes(NamedTuple):
@@ -49,7 +53,7 @@ class Cost(NamedTuple):
     widest: Tensor
 
 
-def fused_cost(program: Program, sizes: Sizes) -> Cost:
+def fused_cost(program: Program, sizes: Sizes, table: bool) -> Cost:
     nodes = sizes.nodes()
     # Where only linear reductions read a projection, they read the shared table.
     laid_out = {
@@ -67,9 +71,11 @@ def fused_cost(program: Program, sizes: Sizes) -> Cost:
             activations += [(sizes.edges() + nodes) * op.inputs[0].width] * 12
         elif isinstance(op, ops.Reduce) and op.how == "max":
             activations += [sizes.edges(reach) * op.width] * 3
+        elif op.per_edge:
+            activations += [sizes.edges(reach) * op.width] * 2
         elif op.pooled:
             activations.append(torch.full_like(nodes, op.width))
-        elif op in laid_out or not isinstance(op, ops.Project):
+        elif table or op in laid_out or not isinstance(op, ops.Project):
             activations.append(sizes.nodes(reach) * op.width)
     stacked = torch.stack(activations)
     projected = nodes * sum(op.width for op in program.projections)
@@ -82,21 +88,34 @@ def module_cost(node_floats: int, edge_floats: int, sizes: Sizes) -> Cost:
     return Cost(variant, variant, variant / 4)
 
 
-def with_features(cost: Cost, sizes: Sizes, x: Tensor) -> Cost:
-    return cost._replace(fixed=cost.fixed + sizes.nodes() * (_FEATURE_COPIES * x.size(1)))
+def with_room(cost: Cost, room: Room, sizes: Sizes, x: Tensor) -> Cost:
+    features = sizes.nodes() * (room.features * _FEATURE_COPIES * x.size(1))
+    network = sizes.edges() * (room.edge_network * _EDGE_NETWORK_FLOATS)
+    return cost._replace(fixed=cost.fixed * (_PASSES if room.passes else 1) + features + network)
 
 
 def with_rim(cost: Cost, grown: Sizes, x: Tensor) -> Cost:
     return cost._replace(fixed=cost.fixed + grown.edges() * (_FIELD_BYTES / x.element_size()))
 
 
+def _bytes(cost: Cost, sizes: Sizes, x: Tensor) -> tuple[Tensor, Tensor]:
+    """What each target takes once, and for each variant."""
+    elements, size = (sizes.nodes() + sizes.edges()).double(), x.element_size()
+    return (
+        cost.fixed * size + elements * _FIELD_BYTES,
+        cost.variant * (size * _COPIES) + elements * _VARIANT_BYTES,
+    )
+
+
+def total(cost: Cost, sizes: Sizes, x: Tensor) -> float:
+    return float(torch.stack(_bytes(cost, sizes, x)).sum())
+
+
 def batches(
     cost: Cost, sizes: Sizes, x: Tensor, memory: int, alone: bool
 ) -> Iterator[tuple[slice, int]]:
     """Runs of targets, each with how many variants to take at once. One target always runs."""
-    elements, size = (sizes.nodes() + sizes.edges()).double(), x.element_size()
-    fixed = cost.fixed * size + elements * _FIELD_BYTES
-    variant = cost.variant * (size * _COPIES) + elements * _VARIANT_BYTES
+    (fixed, variant), size = _bytes(cost, sizes, x), x.element_size()
     totals = torch.stack([fixed + variant, variant, cost.widest * size]).double().cpu().cumsum(1)
     totals = torch.nn.functional.pad(totals, (1, 0))
     limit = _PASS_BYTES.get(x.device.type, _PASS_BYTES["cpu"])

@@ -6,17 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnx_kernels.linear import linear
 from gnnx_kernels.perturb import perturb
-from gnnx_kernels.propagate import Adjacency, edge_softmax, propagate
+from gnnx_kernels.propagate import Adjacency
 from gnnxbench.engine import ops
-from gnnxbench.engine.edit import Edit, Scaled, Shifted, Swapped
+from gnnxbench.engine.edit import Chosen, Edit, Scaled, Shifted, Swapped
 from gnnxbench.engine.layout import Layout, of_rows
 from gnnxbench.engine.ops import Op
+from gnnxbench.engine.visible import edge_softmax, linear, propagate
 from gnnxbench.engine.weights import collect
 
 # Their results are new tensors that autograd does not keep.
-_OVERWRITABLE = (ops.Linear, ops.Reduce, ops.Shift, ops.Add, ops.Times)
+_OVERWRITABLE = (ops.Linear, ops.Reduce, ops.Shift, ops.Add, ops.Times, ops.Sent)
 
 
 class Pass:
@@ -34,16 +34,28 @@ class Pass:
         self._base = base
         self.given, self.overwrite = given or {}, overwrite
         self.values: dict[Op, Tensor | None] = dict(self.given)
-        self.features = edit.features
-        keep, keep_nodes = edit.deletions(self.field)
-        # Masks are [elements, V] from here on.
-        self.scale, self.keep, self.keep_nodes = (
-            None if mask is None else mask.T.to(layout.features.x.dtype).contiguous()
-            for mask in (edit.scale, keep, keep_nodes)
+        self.edit, self.features = edit, edit.features
+        self._kept, keep_nodes = edit.deletions(self.field)
+        self.keep, self.keep_nodes = (
+            None if mask is None else self._columns(mask) for mask in (self._kept, keep_nodes)
         )
-        parts = {"features": given or edit.features, "scale": edit.scale, "keep": keep}
+        parts = vars(edit) | {"features": given or edit.features, "keep": self._kept}
         self.edited = {name for name, part in parts.items() if part is not None}
-        self._scales: dict[bool, Tensor] = {}
+        self._scales: dict[tuple[Tensor, bool], Tensor] = {}
+
+    def _columns(self, mask: Tensor) -> Tensor:
+        """[V, elements] or [V, elements, heads] to [elements, V * heads], as kernels read it."""
+        return mask.transpose(0, 1).flatten(1).to(self.layout.features.x.dtype).contiguous()
+
+    def _of_messages(self, mask: Tensor, loops: bool, count: int) -> Tensor:
+        if (mask, loops) not in self._scales:
+            keep = self.keep
+            if keep is not None and mask.dim() > 2:
+                keep = keep.repeat_interleave(mask.size(2), 1)
+            self._scales[mask, loops] = self.layout.messages[loops].scales(
+                self._columns(mask), keep
+            )
+        return self._scales[mask, loops][:count]
 
     @property
     def base(self) -> "Pass":
@@ -60,7 +72,14 @@ class Pass:
             base = self.base
             unchanged = self is not base and self.edited.isdisjoint(op.senses)
             self.values[op] = base.lookup(op) if unchanged else self._compute(op)
+            if self.edit.baseline and op in self.program.layers:
+                self.values[op] = self._with_baseline(self.value(op), self.program.layers.index(op))
         return self.values[op]
+
+    def _with_baseline(self, output: Tensor, layer: int) -> Tensor:
+        assert self.edit.baseline
+        missing = self.edit.missing(self.field, layer, self._kept).T[: len(output), :, None]
+        return torch.addcmul(output, missing, self.edit.baseline[layer])
 
     def _spare(self, op: Op) -> bool:
         """Whether the one reader of this value may overwrite it."""
@@ -83,7 +102,12 @@ class Pass:
             return self._attention(op, reach)
         if isinstance(op, ops.Reduce):
             return self._reduce(op, reach)
-        rows = None if op.pooled else self.field.rows(reach)
+        if isinstance(op, ops.Sent):
+            values = self.layout.edge_values(op)
+            return (
+                self.value(op.inputs[0]).index_select(0, self.field.source[: len(values)]) + values
+            )
+        rows = None if op.pooled or op.per_edge else self.field.rows(reach)
         inputs = [self.value(each, rows) for each in op.inputs]
         x = inputs[0]
         match op:
@@ -165,6 +189,8 @@ class Pass:
         if isinstance(features, Scaled):
             clean = self.base.value(op)
             return clean * features.factors.T[:rows, :, None].to(clean.dtype)
+        if isinstance(features, Chosen):
+            return perturb(features.table(op.weight), features.rows.T[:rows])
         chosen = perturb(layout.table(op, features.pool), self._choice[:rows])
         return chosen.add_(self.base.value(op)) if isinstance(features, Shifted) else chosen
 
@@ -172,12 +198,12 @@ class Pass:
         messages = self.layout.messages[op.loops is not None]
         adjacency = messages.adjacency(reach)
         source, receiver = map(self.value, op.inputs[:2])
-        logits = F.leaky_relu(
-            source.index_select(0, adjacency.source) + receiver.index_select(0, adjacency.receiver),
-            op.slope,
+        logits = op.logits(
+            source.index_select(0, adjacency.source), receiver.index_select(0, adjacency.receiver)
         )
-        if op.vector is not None:
-            logits = linear(logits, torch.block_diag(*op.vector), None)
+        if self.edit.logit_scale is not None:
+            factors = self._of_messages(self.edit.logit_scale, messages.loops, adjacency.edges)
+            logits = logits * factors[:, :, None]
         keep = messages.kept(self._keep(op), reach)
         return head_softmax(adjacency, logits, keep)
 
@@ -192,14 +218,16 @@ class Pass:
         weight = self.lookup(weights)
         if weight is not None and len(weight) > count:
             weight = weight[:count]
-        if self.scale is not None:
-            if loops not in self._scales:
-                self._scales[loops] = messages.scales(self.scale, self.keep)
-            scale = self._scales[loops][:count]
+        mask = self.edit.scale_of(op.layer)
+        if mask is not None:
+            scale = self._of_messages(mask, loops, count)
             if weight is not None:
-                scale = (weight.unflatten(1, (-1, heads)) * scale[:, :, None]).flatten(1)
+                scale = scale.unflatten(1, (-1, heads if mask.dim() > 2 else 1))
+                scale = (weight.unflatten(1, (-1, heads)) * scale).flatten(1)
             weight = scale
 
+        if sent.per_edge:
+            return propagate(adjacency.collector, self.value(sent), weight)
         if op.how == "max":
             sending = self.value(sent).index_select(0, adjacency.source)
             sending = sending if weight is None else sending * weight[:, :, None]
@@ -211,6 +239,9 @@ class Pass:
                 adjacency = messages.adjacency(reach, (layout.distinct[1], len(table)))
                 return _propagate(adjacency, table[:, None], weight, heads)
             one_weight = weight is None or weight.size(1) == 1
+            if isinstance(features, Chosen) and one_weight:
+                choice = features.rows.T[: adjacency.senders]
+                return perturb(features.table(sent.weight), choice, adjacency, weight)
             if isinstance(features, Shifted | Swapped) and one_weight:
                 table, choice = layout.table(sent, features.pool), self._choice[: adjacency.senders]
                 if isinstance(features, Swapped):
@@ -222,9 +253,10 @@ class Pass:
     def _pool(self, op: ops.Pool, x: Tensor, gate: Tensor | None = None) -> Tensor:
         members, keep = self.layout.members, self.keep_nodes
         if gate is not None:
-            return _propagate(members, x, head_softmax(members, gate, keep), gate.size(2))
+            shares = head_softmax(members, gate.index_select(0, members.source), keep)
+            return _propagate(members, x, shares, gate.size(2))
         if op.how == "max":
-            return _largest(members, x, keep)
+            return _largest(members, x.index_select(0, members.source), keep)
         total = propagate(members, x, keep)
         if op.how == "sum":
             return total

@@ -1,6 +1,6 @@
 """The feature matrix: its products with weights, its noise, and gradients with respect to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -11,6 +11,7 @@ from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency, propagate, sampled_dot
 from gnnxbench.engine.graph import offsets, spans
 from gnnxbench.engine.noise import Pool, column_pool, normal_pool
+from gnnxbench.engine.rules import Change, same
 
 # A sparse product costs about six times as much per entry as a dense one.
 SPARSE_BELOW = 1 / 8
@@ -42,14 +43,17 @@ class Features:
         where = Adjacency(column.index_select(0, position), row, self.x.size(1), len(nodes))
         return where, values.index_select(0, position)
 
-    def project(self, nodes: Tensor, weight: Tensor | None) -> Tensor:
-        """`x[nodes] @ weight.T`, or the rows themselves."""
-        if weight is None:
-            return self.x.index_select(0, nodes)
-        if not self.sparse:
-            return linear(self.x.index_select(0, nodes), weight, None)
-        where, values = self.entries(nodes)
-        return propagate(where, weight.T.contiguous()[:, None], values[:, None])[:, 0]
+    def project(self, nodes: Tensor, weight: Tensor | None, change: Change = same) -> Tensor:
+        """`change(x[nodes]) @ weight.T`, or the changed rows themselves."""
+        if weight is not None and self.sparse and not change(self.x.new_zeros(())):
+            where, values = self.entries(nodes)
+            return propagate(where, weight.T.contiguous()[:, None], change(values)[:, None])[:, 0]
+        rows = change(self.x.index_select(0, nodes))
+        return rows if weight is None else linear(rows, weight, None)
+
+    @cached_property
+    def signed(self) -> bool:
+        return bool(self.x.min() < 0)
 
     @cached_property
     def all_equal(self) -> bool:
@@ -77,6 +81,12 @@ class FeatureGradient:
     projected: Tensor  # [n, D]
     weight: Tensor | None  # [D, F]; None for the identity
 
+    def __add__(self, other: "FeatureGradient") -> "FeatureGradient":
+        if self.weight is None or other.weight is None:
+            return replace(self, projected=self.dense() + other.dense(), weight=None)
+        projected = torch.cat([self.projected, other.projected], 1)
+        return replace(self, projected=projected, weight=torch.cat([self.weight, other.weight]))
+
     def dense(self, rows: slice = slice(None)) -> Tensor:
         projected = self.projected[rows]
         return projected if self.weight is None else linear(projected, self._transposed, None)
@@ -85,6 +95,11 @@ class FeatureGradient:
     def _transposed(self) -> Tensor:
         assert self.weight is not None
         return self.weight.T.contiguous()
+
+    def blocks(self) -> list[slice]:
+        """Runs of rows that are small enough to expand."""
+        step = max(1, _DENSE_BLOCK // self.features.x.size(1))
+        return [slice(start, start + step) for start in range(0, len(self.nodes), step)]
 
     def per_node(self, reduce: Literal["l2", "sum"], times_input: bool) -> Tensor:
         """[n]: the gradient, or its product with the features, reduced over the features."""
@@ -107,10 +122,8 @@ class FeatureGradient:
             gram = linear(self.weight, self.weight)  # ‖gW‖² = g(WWᵀ)gᵀ
             blocks = self.projected.split(_DENSE_BLOCK // len(gram))
             return torch.cat([linear(g, gram).mul_(g).sum(1) for g in blocks]).clamp_min(0).sqrt()
-        step = max(1, _DENSE_BLOCK // self.features.x.size(1))
         scores = []
-        for start in range(0, len(self.nodes), step):
-            rows = slice(start, start + step)
+        for rows in self.blocks():
             block = self.dense(rows)
             if times_input:
                 block = block * self.features.x.index_select(0, self.nodes[rows])

@@ -1,6 +1,6 @@
 """The receptive fields of a batch of targets, flat, with sums and ranks per target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -13,10 +13,16 @@ Over = Literal["nodes", "edges"]
 
 
 class Scores(NamedTuple):
-    """One score for each node and each edge of a field. An explainer may give just one kind."""
+    """One score for each node and each edge of a field. An explainer may give just one kind.
+
+    Only metrics that follow a paper's wider candidates read the last two.
+    """
 
     nodes: Tensor | None = None  # [n]
     edges: Tensor | None = None  # [e]
+    loops: Tensor | None = None  # [n] the self-loops that layers add; by default their nodes'
+    # [r], or the mean of an edge's two nodes. By default that, if only nodes are scored, or 0.
+    rim: Tensor | Literal["ends"] | None = None
 
 
 class Rim(NamedTuple):
@@ -61,6 +67,14 @@ class Field:
         rows = torch.arange(len(targets), device=targets.device)
         none = rows[:0]
         field = Field(graph, targets, 0, targets, rows, rows, none, none, none, (len(rows),), ())
+        for _ in range(depth):
+            field = field.grown
+        return field
+
+    @staticmethod
+    def joint(graph: Graph, nodes: Tensor, depth: int) -> "Field":
+        """One field that all these distinct nodes share, as its first rows."""
+        field = replace(Field.build(graph, nodes, 0), node_owner=torch.zeros_like(nodes))
         for _ in range(depth):
             field = field.grown
         return field
@@ -119,6 +133,17 @@ class Field:
         unique, group = torch.unique(keys, return_inverse=True)
         position = torch.arange(len(keys), device=keys.device)
         return group, unique.scatter_reduce(0, group, position, "amin", include_self=False)
+
+    @cached_property
+    def hops(self) -> Tensor:
+        """[n] distances from the target. In a graph's field they are all 0."""
+        ends = self.nodes.new_tensor((0, *self.row_ends))
+        return torch.repeat_interleave(ends.diff())
+
+    @cached_property
+    def bare(self) -> Tensor:
+        """[n]: whether a node has no self-loop of the user's, so that a layer would add one."""
+        return ~torch.isin(self.nodes, self.graph.loops)
 
     def rows(self, reach: int) -> int:
         """How many rows lie within `reach` hops."""
@@ -186,7 +211,16 @@ class Field:
         place[order] = torch.arange(len(order), device=order.device)
         return place - offsets(torch.bincount(owner, minlength=len(self.targets)))[owner]
 
+    @cached_property
+    def members(self) -> tuple[Tensor, Tensor]:
+        """The rows that are pooled, and the target of each, ascending."""
+        return torch.arange(len(self.nodes), device=self.nodes.device), self.node_owner
+
+    @cached_property
+    def parts(self) -> int:
+        """One for each target, but one for all in a joint field."""
+        return int(self.node_owner.max()) + 1
+
     def piece(self) -> Piece:
-        return Piece(
-            self.nodes, self.edges, self.source, self.receiver, self.node_owner, self._graphs
-        )
+        graphs = self._graphs[: self.parts]
+        return Piece(self.nodes, self.edges, self.source, self.receiver, self.node_owner, graphs)

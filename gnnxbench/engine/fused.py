@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,13 +11,15 @@ from torch import Tensor
 from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency, propagate
 from gnnxbench.engine import ops
+from gnnxbench.engine.cones import forks
 from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.evaluation import Pass, padded
 from gnnxbench.engine.features import FeatureGradient
 from gnnxbench.engine.layout import Layout
 from gnnxbench.engine.ops import Op
-from gnnxbench.engine.probe import Probe, Watched, gradients
+from gnnxbench.engine.probe import Attention, Erase, Probe, Stretches, Watched, gathered, gradients
 from gnnxbench.engine.program import Program
+from gnnxbench.engine.rules import Change, Cutter, Form, same
 
 
 @dataclass(eq=False)
@@ -36,7 +39,7 @@ class FusedProbe(Probe):
         totals = [torch.zeros_like(self.base.value(op)) for op in program.frontier]
         for features in edits:
             edit = Edit(features=features)
-            edit.check(self.field)
+            edit.check(self.field, len(program.layers))
             with torch.no_grad():
                 stem = Pass(self.layout, self.base, edit, overwrite=False)
                 given = {op: stem.value(op).detach().requires_grad_() for op in program.frontier}
@@ -47,8 +50,11 @@ class FusedProbe(Probe):
             for total, grad in zip(totals, found, strict=True):
                 total += grad if grad.size(1) == 1 else grad.sum(1, keepdim=True)
         grads = self._back_through_stem(dict(zip(program.frontier, totals, strict=True)))
-        parts = [self._to_rows(grads[op]) for op in program.projections]
-        weights = [op.weight for op in program.projections]
+        return self._in_features({op: grads[op] for op in program.projections}, same)
+
+    def _in_features(self, grads: dict[ops.Project, Tensor], change: Change) -> FeatureGradient:
+        parts = [self._to_rows(grad) for grad in grads.values()]
+        weights = [None if op.weight is None else change(op.weight) for op in grads]
         if len(parts) == 1:
             return FeatureGradient(self.features, self.field.nodes, parts[0], weights[0])
         x = self.features.x
@@ -90,6 +96,55 @@ class FusedProbe(Probe):
                 states[run.value(op.state)].append(run.value(op))
         outputs, logits = (run.value(op).transpose(0, 1) for op in (program.output, program.logits))
         return Watched(outputs, logits, states, self._to_rows)
+
+    def _layer_outputs(self) -> list[Tensor]:
+        x, rows = self.features.x, self.field.rows(0)
+        return [
+            self.base.value(op)[:, 0] if op in self.program.reach else x.new_zeros(rows, op.width)
+            for op in self.program.layers
+        ]
+
+    @torch.no_grad()
+    def attention(self) -> list[Attention]:
+        return [
+            Attention(*self.layout.messages[op.loops is not None].spread(self.base.value(op)))
+            for _, op in sorted(self.program.attention.items())
+        ]
+
+    def stretches(self, edit: Edit, form: Form, true: Stretches | None = None) -> Stretches:
+        program, layout = self.program, self.layout
+        nodes, rows = layout.distinct
+        leaves = {}
+        for op in program.projections:
+            weight = None if op.weight is None else form.weight(op.weight)
+            table = self.features.project(nodes, weight, form.value)
+            own = rows[: self.field.rows(program.reach[op])]
+            leaves[op] = table.index_select(0, own)[:, None].requires_grad_()
+        constant = [op for op in program.ops if isinstance(op, ops.Weights | ops.Gating)]
+        given: dict[Op, Any] = {op: self.base.lookup(op) for op in constant} | leaves
+        with Cutter(form, true and true.cutter, list(leaves.values())) as cutter:
+            logits = Pass(layout, self.base, edit, given, overwrite=False).value(program.logits)
+
+        def feature_grad() -> FeatureGradient:
+            # Attention's projections get nothing, and would only widen the product.
+            live = [op for op, leaf in leaves.items() if leaf.grad is not None] or [*leaves][:1]
+            grads = {op: gathered(leaves[op]) for op in live}
+            return self._in_features(grads, form.weight)
+
+        return Stretches(cutter, logits.transpose(0, 1), feature_grad)
+
+    def _erased(self, erase: Erase, links: Tensor, owner: Tensor) -> Tensor:
+        field, program = self.field, self.program
+        # A deletion changes its receiver's degree, and so the messages that leave it.
+        degrees = any(isinstance(op, ops.Fixed) and op.norm == "symmetric" for op in program.ops)
+        limit = program.depth - 1 + (erase == "delete" and degrees)
+        outputs = self.clean.outputs.new_empty(len(links), self.clean.outputs.size(2))
+        size = max(2, self.chunk) * (len(field.nodes) + len(field.edges))
+        for forked, kept, part in forks(field, links, limit, size):
+            edit = self._erasing(erase, kept[None], len(forked.edges))
+            run = Pass(Layout(program, forked, self.features), None, edit)
+            outputs[part] = run.value(program.output)[part.start - part.stop :, 0]
+        return outputs
 
     def _to_rows(self, values: Tensor) -> Tensor:
         return padded(values, len(self.field.nodes))[:, 0]

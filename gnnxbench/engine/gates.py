@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
-from torch_geometric.nn import GATConv, GATv2Conv, MessagePassing
+from torch_geometric.nn import GATConv, GATv2Conv, MessagePassing, SuperGATConv
 from torch_geometric.nn.aggr import MeanAggregation
 from torch_geometric.utils import scatter, softmax
 
@@ -128,6 +128,8 @@ def _gated(layer: MessagePassing, edge_index: Tensor, gates: Tensor) -> Any:
         given.arguments["edge_weight"] = own if weight is None else weight.flatten() * own
         return given.args, given.kwargs
 
+    if isinstance(layer, SuperGATConv):
+        return _reweighing(layer, reweigh)
     if isinstance(layer, GATConv | GATv2Conv):
         return layer.register_edge_update_forward_hook(reweigh)
     if isinstance(layer.aggr_module, MeanAggregation):
@@ -139,3 +141,20 @@ def _gated(layer: MessagePassing, edge_index: Tensor, gates: Tensor) -> Any:
     if {"edge_index", "edge_weight"} <= set(signature.parameters):
         return layer.register_forward_pre_hook(weigh, with_kwargs=True)
     return scaled([layer], edge_index, gates)
+
+
+@contextmanager
+def _reweighing(layer: SuperGATConv, reweigh: Callable[..., Tensor]) -> Iterator[None]:
+    """This layer computes its attention within `message`, where no hook reaches it."""
+    inputs: list[tuple[Any, ...]] = []
+
+    def attention(*args: Any, **kwargs: Any) -> Tensor:
+        alpha = type(layer).get_attention(layer, *args, **kwargs)
+        return alpha if kwargs.get("return_logits") else reweigh(layer, inputs[-1], alpha)
+
+    vars(layer)["get_attention"] = attention
+    try:
+        with layer.register_propagate_forward_pre_hook(lambda _, given: inputs.append(given)):
+            yield
+    finally:
+        del layer.get_attention

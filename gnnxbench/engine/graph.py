@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +22,13 @@ def spans(ptr: Tensor, picks: Tensor) -> tuple[Tensor, Tensor]:
     owner = torch.repeat_interleave(counts)
     shift = first - (counts.cumsum(0) - counts)
     return shift.index_select(0, owner) + torch.arange(len(owner), device=ptr.device), owner
+
+
+def runs(costs: Tensor, limit: float) -> list[slice]:
+    """Split items into runs that cost at most `limit`, beyond their last item."""
+    starts = (costs.cumsum(0) - costs).div(limit, rounding_mode="floor")
+    ends = offsets(starts.unique_consecutive(return_counts=True)[1]).tolist()
+    return [slice(*pair) for pair in pairwise(ends)]
 
 
 def repeats(keys: Tensor) -> Tensor:

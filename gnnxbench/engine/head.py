@@ -100,6 +100,16 @@ class Result:
         return self._pick(outputs.softmax(-1))
 
     @property
+    def probabilities(self) -> Tensor:
+        """[V, B, classes] in float64."""
+        head, outputs = self.head, self.outputs.double()
+        if head.mode == "multiclass_classification":
+            return outputs if head.return_type == "probs" else outputs.softmax(-1)
+        value = outputs[..., head.column or 0]
+        both = torch.stack([1 - value if head.return_type == "probs" else -value, value], -1)
+        return both if head.return_type == "probs" else both.sigmoid()
+
+    @property
     def agrees(self) -> Tensor:
         """Whether the predicted class is kept."""
         return self.head.predict(self.outputs) == self.predicted

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency
 from gnnxbench.engine import noise, ops
 from gnnxbench.engine.features import Features
@@ -14,6 +13,7 @@ from gnnxbench.engine.field import Field
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.program import Program
 from gnnxbench.engine.recent import Recent, worth_comparing
+from gnnxbench.engine.visible import linear
 from gnnxbench.engine.weights import Coefficients, Messages
 
 
@@ -83,9 +83,16 @@ class Layout:
     @cached_property
     def members(self) -> Adjacency:
         """From each node to its graph."""
-        owner = self.field.node_owner
-        rows = torch.arange(len(owner), device=owner.device)
-        return Adjacency(rows, owner, len(owner), len(self.field.targets))
+        return Adjacency(*self.field.members, len(self.field.nodes), len(self.field.targets))
+
+    def edge_values(self, op: ops.Sent) -> Tensor:
+        """[edges, 1, C]"""
+        if op not in self._tables:
+            edges = self.field.edges[: self.field.edges_into(self.program.reach[op])]
+            attributes = self.field.graph.edge_attrs
+            values = op.edge_values({key: each[edges] for key, each in attributes.items()})
+            self._tables[op] = values[:, None]
+        return self._tables[op]
 
 
 def of_rows(op: Op, x: Tensor) -> Tensor:

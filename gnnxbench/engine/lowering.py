@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
 from torch_geometric import nn as gnn
 from torch_geometric.nn import aggr
 
-from gnnxbench.engine.ops import Attention, NotLowered, Op, Pool, Reduce, Rowwise, Times
+from gnnx_kernels.linear import linear
+from gnnxbench.engine.ops import Attention, NotLowered, Op, Pool, Relu, Rowwise, Sent, Times
 
 if TYPE_CHECKING:
     from gnnxbench.engine.tracing import Tracer
@@ -37,7 +39,7 @@ def _neighbours(t: "Tracer", conv: gnn.MessagePassing, x: Op, edge_weight: Any =
     if how == "mean" and gates != t.gates:
         raise NotLowered("a gate as the edge_weight of a mean; use Gated")
     weights = t.build.fixed(None, values, gates, "mean" if how == "mean" else "none")
-    return Reduce((x, weights), x.width, "max" if how == "max" else "sum")
+    return t.build.reduce(x, weights, "max" if how == "max" else "sum")
 
 
 def _normalised(t: "Tracer", conv: Any, x: Op, edge_weight: Any) -> Op:
@@ -49,7 +51,7 @@ def _normalised(t: "Tracer", conv: Any, x: Op, edge_weight: Any) -> Op:
         loops = 2.0 if (values or gates) and getattr(conv, "improved", False) else 1.0
         if (values or loops != 1) and len(t.graph.loops.unique()) < len(t.graph.loops):
             raise NotLowered("repeated self-loops with edge weights")
-    return Reduce((x, t.build.fixed(loops, values, gates, "symmetric")), x.width, "sum")
+    return t.build.reduce(x, t.build.fixed(loops, values, gates, "symmetric"))
 
 
 def _apply(t: "Tracer", lin: Any, x: Op) -> Op:
@@ -92,22 +94,39 @@ def _sage(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, size: Any = Non
 
 def _gin(t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, size: Any = None) -> Op:
     h = t.layer_input(x, edge_index, size)
+    return _gin_update(t, conv, h, _neighbours(t, conv, h))
+
+
+def _gine(
+    t: "Tracer", conv: Any, x: Tensor, edge_index: Tensor, edge_attr: Any = None, size: Any = None
+) -> Op:
+    _aggregation(conv, ("sum", "mean"))
+    h = t.layer_input(x, edge_index, size)
+    values = t.edge_values(edge_attr if conv.lin is None else conv.lin(edge_attr))
+    sent = Relu((Sent((h,), h.width, values),), h.width)
+    return _gin_update(t, conv, h, _neighbours(t, conv, sent))
+
+
+def _gin_update(t: "Tracer", conv: Any, h: Op, gathered: Op) -> Op:
     own = Times((h,), h.width, 1 + float(conv.eps)) if conv.eps else h
-    return t.call(conv.nn, t.build.add(_neighbours(t, conv, h), own))
+    return t.call(conv.nn, t.build.add(gathered, own))
 
 
 def _attend(
-    t: "Tracer", conv: Any, h: Op, sent: Op, ends: tuple[Op, Op], vector: Tensor | None
+    t: "Tracer", conv: Any, h: Op, sent: Op, ends: tuple[Op, Op], logits: Callable[..., Tensor]
 ) -> Op:
     _aggregation(conv, ("sum",))
     heads, loops = conv.heads, 1.0 if conv.add_self_loops else None
-    weights = Attention((*ends, *t.gates), heads, loops, conv.negative_slope, vector)
-    out: Op = Reduce((sent, weights), sent.width, "sum")
+    # As one function, so that rules take none of its steps for an activation.
+    weights = Attention(
+        (*ends, *t.gates), heads, loops, wrap_torch_function(lambda *rows: rows)(logits)
+    )
+    out = t.build.reduce(sent, weights)
     if heads > 1 and not conv.concat:
         out = Rowwise(
             (out,), conv.out_channels, lambda rows: rows.unflatten(1, (heads, -1)).mean(1), "mean"
         )
-    if conv.res is not None:
+    if getattr(conv, "res", None) is not None:
         out = t.build.add(out, _apply(t, conv.res, h))
     return t.build.shift(out, conv.bias)
 
@@ -126,11 +145,14 @@ def _gat(
     h = t.layer_input(x, edge_index, size)
     source, receiver = (conv.lin_src, conv.lin_dst) if conv.lin is None else (conv.lin, conv.lin)
 
-    def logits(lin: Any, vector: Tensor) -> Op:
+    def term(lin: Any, vector: Tensor) -> Op:
         return t.build.linear(h, torch.block_diag(*vector[0]) @ lin.weight)
 
-    ends = logits(source, conv.att_src), logits(receiver, conv.att_dst)
-    return _attend(t, conv, h, _apply(t, source, h), ends, None)
+    def logits(source: Tensor, receiver: Tensor) -> Tensor:
+        return F.leaky_relu(source + receiver, conv.negative_slope)
+
+    ends = term(source, conv.att_src), term(receiver, conv.att_dst)
+    return _attend(t, conv, h, _apply(t, source, h), ends, logits)
 
 
 def _gatv2(
@@ -146,7 +168,34 @@ def _gatv2(
     h = t.layer_input(x, edge_index)
     sent = _apply(t, conv.lin_l, h)
     ends = sent, sent if conv.share_weights else _apply(t, conv.lin_r, h)
-    return _attend(t, conv, h, sent, ends, conv.att[0])
+    vectors = torch.block_diag(*conv.att[0])
+
+    def logits(source: Tensor, receiver: Tensor) -> Tensor:
+        return linear(F.leaky_relu(source + receiver, conv.negative_slope, True), vectors)
+
+    return _attend(t, conv, h, sent, ends, logits)
+
+
+def _supergat(
+    t: "Tracer",
+    conv: Any,
+    x: Tensor,
+    edge_index: Tensor,
+    neg_edge_index: Any = None,
+    batch: Any = None,
+) -> Op:
+    h = t.layer_input(x, edge_index)
+    sent = _apply(t, conv.lin, h)
+
+    def logits(source: Tensor, receiver: Tensor) -> Tensor:
+        dots = (source * receiver).unflatten(2, (conv.heads, -1)).sum(3)
+        if conv.attention_type == "SD":
+            return F.leaky_relu(dots * conv.out_channels**-0.5, conv.negative_slope)
+        left, right = (torch.block_diag(*each[0]) for each in (conv.att_l, conv.att_r))
+        terms = linear(source, left) + linear(receiver, right)
+        return F.leaky_relu(terms * dots.sigmoid(), conv.negative_slope)
+
+    return _attend(t, conv, h, sent, (sent, sent), logits)
 
 
 def _pool(
@@ -175,8 +224,10 @@ LAYERS: dict[type[nn.Module], Callable[..., Op]] = {
     gnn.GraphConv: _graph,
     gnn.SAGEConv: _sage,
     gnn.GINConv: _gin,
+    gnn.GINEConv: _gine,
     gnn.GATConv: _gat,
     gnn.GATv2Conv: _gatv2,
+    gnn.SuperGATConv: _supergat,
     aggr.AttentionalAggregation: _pool,
     **dict.fromkeys(_AGGREGATIONS, _pool),
 }

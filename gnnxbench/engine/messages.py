@@ -1,6 +1,6 @@
 """Scale the messages of any PyG layer, by the user's own edge columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -59,28 +59,38 @@ def message_scales(messages: Tensor, given: Tensor, scale: Tensor) -> Tensor:
 
 
 @contextmanager
-def scaled(layers: list[MessagePassing], given: Tensor, scale: Tensor) -> Iterator[None]:
-    """While this lasts, each message along one of the `given` edges is multiplied by its scale."""
+def scaled(
+    layers: list[MessagePassing], given: Tensor, scale: Tensor | Callable[[], Tensor]
+) -> Iterator[None]:
+    """While this lasts, each message along one of the `given` edges is multiplied by its scale.
+
+    That is [e] or [e, heads], or a function that gives the one of the running layer.
+    """
     with ExitStack() as hooks:
         for layer in layers:
-            _hook(layer, given, scale, hooks)
+            _hook(layer, given, (lambda: scale) if isinstance(scale, Tensor) else scale, hooks)
         yield
 
 
-def _hook(layer: MessagePassing, given: Tensor, scale: Tensor, hooks: ExitStack) -> None:
-    fused, factors = layer.fuse, scale
+def _hook(
+    layer: MessagePassing, given: Tensor, scale: Callable[[], Tensor], hooks: ExitStack
+) -> None:
+    fused, factors = layer.fuse, torch.empty(0)
 
     def before(layer: MessagePassing, inputs: tuple[Any, ...]) -> None:
         nonlocal factors
-        messages, values = edges_of(inputs[0])
-        factors = message_scales(messages, given, scale)
+        (messages, values), own = edges_of(inputs[0]), scale()
+        heads = own.unbind(1) if own.dim() > 1 else [own]
+        factors = torch.stack([message_scales(messages, given, each) for each in heads], 1)
         # A layer's sparse product applies the values even where its `message` does not.
         if values is not None and fused and "edge_weight" not in layer._user_args:
-            factors = factors * values
+            factors = factors * values[:, None]
 
     def after(layer: MessagePassing, inputs: tuple[Any, ...], message: Tensor) -> Tensor:
-        shape = [1] * message.dim()
-        shape[layer.node_dim] = -1
+        shape, axis = [1] * message.dim(), layer.node_dim % message.dim()
+        shape[axis] = len(factors)
+        if factors.size(1) > 1:
+            shape[axis + 1] = factors.size(1)
         return message * factors.view(shape).to(message.dtype)
 
     layer.fuse = False  # a sparse product has no messages to scale

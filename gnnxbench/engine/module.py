@@ -1,7 +1,7 @@
 """The module probe: any model, run as it is on copies of each target's surroundings."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,13 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from gnnxbench.engine.attending import Call, recording
 from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.features import FeatureGradient
 from gnnxbench.engine.graph import Piece
-from gnnxbench.engine.messages import scaled
+from gnnxbench.engine.masking import Masks, masked, shared_out, with_loops
 from gnnxbench.engine.ops import SQUASHES
 from gnnxbench.engine.pooling import global_pool, visible_pooling
-from gnnxbench.engine.probe import Probe, Watched, gradients
+from gnnxbench.engine.probe import Attention, Probe, Stretches, Watched, gathered, gradients
+from gnnxbench.engine.rules import Cutter, Form, same
 
 
 @dataclass(eq=False)
@@ -30,7 +32,7 @@ class ModuleProbe(Probe):
     def _piece(self) -> Piece:
         field = self.field
         if self.margin is None:
-            return field.graph.copies(len(field.targets))
+            return field.graph.copies(field.parts)
         for _ in range(self.margin):
             field = field.grown
         return field.piece()
@@ -52,10 +54,15 @@ class ModuleProbe(Probe):
         place = torch.arange(len(field.edges), device=field.edges.device)
         return torch.cat([place, field.rim.place]) if rim else place
 
-    def _spread(self, values: Tensor) -> Tensor:
+    def _spread(self, values: Tensor, rim: bool = False) -> Tensor:
         """[V, e] or [V, e + r] values of edges to all edges of the piece, with ones elsewhere."""
-        place = self._places(rim=values.size(1) > len(self.field.edges))
-        return values.new_ones(len(values), len(self._piece.columns)).index_copy(1, place, values)
+        whole = values.new_ones(len(values), len(self._piece.columns), *values.shape[2:])
+        return whole.index_copy(1, self._places(rim), values)
+
+    def _of_rows(self, values: Tensor, fill: float) -> Tensor:
+        """[V, n] values to all nodes of the piece."""
+        shape = len(values), len(self._piece.nodes), *values.shape[2:]
+        return values.new_full(shape, fill).index_copy(1, self._rows, values)
 
     def _edited(self, features: FeatureEdit) -> Tensor:
         return features if isinstance(features, Tensor) else features.apply(self.x)
@@ -65,30 +72,59 @@ class ModuleProbe(Probe):
         x = self.features.x.index_select(0, self._piece.nodes).repeat(count, 1, 1)
         if edit.features is not None:
             x.index_copy_(1, self._rows, self._edited(edit.features).expand(count, -1, -1))
-        keep, keep_nodes = edit.deletions(self.field)
-        masks = [None if mask is None else self._spread(mask) for mask in (edit.scale, keep)]
-        masks.append(keep_nodes if self.field.depth is None else None)
-        masks = [None if mask is None else mask.expand(count, -1) for mask in masks]
         if self.stack:
-            return self._run(x, *masks)
-        each = [[None if mask is None else mask[v : v + 1] for mask in masks] for v in range(count)]
-        return torch.cat([self._run(x[v : v + 1].clone(), *each[v]) for v in range(count)])
+            return self._run(x, edit, slice(None))
+        return torch.cat(
+            [self._run(x[v : v + 1].clone(), edit, slice(v, v + 1)) for v in range(count)]
+        )
 
-    def _run(self, x: Tensor, *masks: Tensor | None) -> Tensor:
-        """One forward pass on the union of all variants."""
-        count, targets = len(x), len(self.field.targets)
+    def _run(
+        self, x: Tensor, edit: Edit, variants: slice, pick: Callable[[Tensor], Tensor] = same
+    ) -> Tensor:
+        """One forward pass on the union of these variants. `pick` gets the model's output."""
+        field, count, edges = self.field, len(x), len(self.field.edges)
         piece, x = _repeat(self._piece, count), x.flatten(0, 1)
-        scale, keep, keep_nodes = (None if mask is None else mask.flatten() for mask in masks)
+
+        def flat(values: Tensor) -> Tensor:
+            values = values if len(values) == 1 else values[variants]
+            return values.expand(count, *values.shape[1:]).flatten(0, 1)
+
+        keep, keep_nodes = edit.deletions(field)
+        kept: Tensor | slice = slice(None)
+        rows: Tensor | slice = slice(None)
         if keep is not None:
-            scale = None if scale is None else scale[keep]
-            piece = piece.with_edges(keep)
-        if keep_nodes is not None:
-            piece, rows = _without_nodes(piece, keep_nodes, self.stack)
+            kept = flat(self._spread(keep, rim=keep.size(1) > edges))
+            piece = piece.with_edges(kept)
+        if keep_nodes is not None and field.depth is None:
+            piece, rows = _without_nodes(piece, flat(keep_nodes), self.stack)
             x = x[rows]
-        inputs = self.runner.inputs(self.field.graph, piece, x)
-        given = self.runner.edge_index(piece)
-        with nullcontext() if scale is None else scaled(self.runner.layers, given, scale):
-            return self._of_targets(self.runner(inputs), piece, count, targets)
+
+        scales = [edit.scale] if isinstance(edit.scale, Tensor) else edit.scale or []
+        links, bare = self.runner.edge_index(piece), None
+        if any(each is not None and each.size(1) > edges for each in (*scales, edit.logit_scale)):
+            links, bare = with_loops(links, len(piece.nodes))
+
+        def of_links(mask: Tensor) -> Tensor:
+            mask = mask.to(x.dtype)
+            values = flat(self._spread(mask[:, :edges]))[kept]
+            if bare is None:
+                return values
+            if mask.size(1) == edges:
+                return torch.cat([values, values.new_ones(len(bare), *values.shape[1:])])
+            return torch.cat([values, flat(self._of_rows(mask[:, edges:], 1))[rows][bare]])
+
+        masks = Masks(
+            links,
+            [of_links(each) for each in scales],
+            None if edit.logit_scale is None else of_links(edit.logit_scale),
+            [
+                flat(self._of_rows(edit.missing(field, layer, keep), 0))[rows][:, None] * vector
+                for layer, vector in enumerate(edit.baseline or ())
+            ],
+        )
+        with masked(self.runner.layers, masks):
+            output = pick(self.runner(self.runner.inputs(field.graph, piece, x)))
+        return self._of_targets(output, piece, count, len(field.targets))
 
     def _of_targets(self, output: Tensor, piece: Piece, count: int, targets: int) -> Tensor:
         if self.field.depth is None:
@@ -101,6 +137,46 @@ class ModuleProbe(Probe):
             x = self._edited(features).detach().requires_grad_()
             total += gradients(self(Edit(features=x)).value, [x])[0].sum(0)
         return FeatureGradient(self.features, self.field.nodes, total, None)
+
+    @cached_property
+    def _calls(self) -> list[Call]:
+        with torch.no_grad(), recording(self.runner.layers) as calls:
+            self.runner(self.runner.inputs(self.field.graph, self._piece))
+        return calls
+
+    def _layer_outputs(self) -> list[Tensor]:
+        return [call.output[self._rows] for call in self._calls if call.output is not None]
+
+    def attention(self) -> list[Attention]:
+        piece, found = self._piece, []
+        links, bare = with_loops(self.runner.edge_index(piece), len(piece.nodes))
+        for call, heads in zip(self._calls, self.binding.attends, strict=True):
+            if not heads:
+                continue
+            values = self.features.x.new_zeros(links.size(1), heads)
+            if call.messages is not None:  # without any message, a layer may skip its softmax
+                values = shared_out(call.messages, links, call.attention(1 - self.runner.reverse))
+            loops = values.new_zeros(len(piece.nodes), heads)
+            loops[bare] = values[len(piece.columns) :]
+            found.append(Attention(values[self._places(rim=False)], loops[self._rows]))
+        return found
+
+    def stretches(self, edit: Edit, form: Form, true: Stretches | None = None) -> Stretches:
+        leaf = form.value(self.features.x.index_select(0, self._piece.nodes)).requires_grad_()
+        cutter = Cutter(form, true and true.cutter, [leaf])
+
+        def logits(output: Tensor) -> Tensor:
+            return cutter.cuts.pop().before if output in cutter.squashed else output
+
+        with cutter.over(self.runner.layers), cutter.constant(self.runner.gates):
+            output = self._run(leaf.clone()[None], edit, slice(None), logits)
+
+        def feature_grad() -> FeatureGradient:
+            return FeatureGradient(
+                self.features, self.field.nodes, gathered(leaf)[self._rows], None
+            )
+
+        return Stretches(cutter, output, feature_grad)
 
     def _watch(self) -> Watched:
         watcher = _Watcher(len(self._piece.nodes), self.field.depth is None)

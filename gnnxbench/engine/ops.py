@@ -23,6 +23,10 @@ class Op:
 
     def __post_init__(self) -> None:
         self.pooled: bool = isinstance(self, Pool) or any(each.pooled for each in self.inputs)
+        # Whether it has a row for each message.
+        self.per_edge: bool = isinstance(self, Sent) or (
+            isinstance(self, Relu) and self.inputs[0].per_edge
+        )
         # Which parts of an `Edit` change this value.
         self.senses: frozenset[str] = frozenset(_SENSES.get(type(self), ())).union(
             *(each.senses for each in self.inputs)
@@ -36,7 +40,8 @@ class Op:
 
     def hops(self, position: int) -> int:
         """How much further from the target than its own rows it reads this input."""
-        return int(position == 0 and isinstance(self, Reduce | Attention))
+        gathers = isinstance(self, Reduce | Attention | Sent) and not self.inputs[0].per_edge
+        return int(position == 0 and gathers)
 
 
 @dataclass(eq=False)
@@ -128,10 +133,16 @@ class Fixed(Weights):
 
 @dataclass(eq=False)
 class Attention(Weights):
-    """softmax(vector · leaky_relu(source + receiver)). GAT has no vector; GATv2 does."""
+    """The softmax of `logits`, of the first input at the source and the second at the end."""
 
-    slope: float
-    vector: Tensor | None  # [heads, C]
+    logits: Callable[[Tensor, Tensor], Tensor]  # to [messages, variants, heads]
+
+
+@dataclass(eq=False)
+class Sent(Op):
+    """For each edge, its source's row plus what the model makes of the edge's attributes."""
+
+    edge_values: Callable[[dict[str, Tensor]], Tensor]
 
 
 @dataclass(eq=False)
@@ -139,6 +150,7 @@ class Reduce(Op):
     """Weigh the first input's rows by the second, and reduce them at their receivers."""
 
     how: Literal["sum", "max"]
+    layer: int  # how many layers ran before its own
 
     @property
     def is_linear(self) -> bool:
@@ -156,7 +168,7 @@ class Pool(Op):
 _SENSES: dict[type, tuple[str, ...]] = {
     Project: ("features",),
     Fixed: ("keep",),
-    Attention: ("keep",),
+    Attention: ("keep", "logit_scale"),
     Reduce: ("scale",),
     Pool: ("keep",),
 }

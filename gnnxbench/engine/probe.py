@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -18,7 +19,11 @@ from gnnxbench.engine.field import Field, Over
 from gnnxbench.engine.gates import Gate
 from gnnxbench.engine.graph import Piece
 from gnnxbench.engine.head import Head, Result
+from gnnxbench.engine.rules import Change, Cutter, Form, Rectifying
 from gnnxbench.engine.runner import Runner
+
+if TYPE_CHECKING:
+    from gnnxbench.engine.binding import Binding
 
 
 class State(NamedTuple):
@@ -45,9 +50,34 @@ class Watched(NamedTuple):
     to_rows: Callable[[Tensor], Tensor]  # a node state to [n, C]
 
 
+class Attention(NamedTuple):
+    """One layer's coefficients. The user's self-loops at a node share that of the layer's own."""
+
+    edges: Tensor  # [e, heads]
+    loops: Tensor  # [n, heads]; 0 where the layer adds none
+
+
+class Stretches(NamedTuple):
+    """One pass, cut into linear stretches. Gradients gather in the leaves."""
+
+    cutter: Cutter
+    logits: Tensor  # [1, B, K], what the last stretch gives
+    feature_grad: Callable[[], FeatureGradient]
+
+
+class Effects(NamedTuple):
+    """Outputs with and without each message. Their second axis is the edges, then the loops."""
+
+    before: Result
+    after: Result
+
+
+Erase = Literal["zero", "logit", "delete"]
+
+
 @dataclass(eq=False)
 class Probe(ABC):
-    runner: Runner
+    binding: "Binding"
     field: Field
     features: Features
     head: Head
@@ -64,6 +94,18 @@ class Probe(ABC):
     @abstractmethod
     def _watch(self) -> Watched: ...
 
+    @abstractmethod
+    def _layer_outputs(self) -> list[Tensor]:
+        """[rows, C] for each layer, with at least the targets' rows."""
+
+    @abstractmethod
+    def attention(self) -> list[Attention]:
+        """For each layer that attends. Only messages that go on to reach the target are exact."""
+
+    @abstractmethod
+    def stretches(self, edit: Edit, form: Form, true: Stretches | None = None) -> Stretches:
+        """A pass under the edit's scales. Any but the plain form needs that one as `true`."""
+
     @cached_property
     def clean(self) -> Result:
         """The unedited outputs, equal to those of the user's own forward pass."""
@@ -76,6 +118,10 @@ class Probe(ABC):
         return Result(self.head, outputs, self.head.predict(outputs[0]))
 
     @property
+    def runner(self) -> Runner:
+        return self.binding.runner
+
+    @property
     def x(self) -> Tensor:
         """[n, F] features of the field."""
         return self.features.x.index_select(0, self.field.nodes)
@@ -85,7 +131,7 @@ class Probe(ABC):
 
     def __call__(self, edit: Edit) -> Result:
         """Run all variants of `edit` at once, differentiably."""
-        edit.check(self.field)
+        edit.check(self.field, len(self.binding.attends))
         return self._result(self._outputs(edit).expand(edit.variants, -1, -1))
 
     def _chunks(self, count: int) -> list[slice]:
@@ -151,6 +197,64 @@ class Probe(ABC):
             for state, pools in seen.states.items()
         ]
 
+    def rectifying(self, change: Change) -> AbstractContextManager[None]:
+        """A context in which the gradient at each rectifier's output goes through `change`."""
+        return Rectifying(change).over(self.runner.layers)
+
+    def joint(self) -> tuple[Self, Tensor]:
+        """A probe in which every node of these fields is a target, and the place of each row."""
+        field = self.field
+        if field.depth is None:
+            return self, field.members[0]
+        nodes, rows = field.nodes.unique(return_inverse=True)
+        joint = Field.joint(field.graph, nodes, field.depth)
+        own, wider = (len(each.nodes) + len(each.edges) for each in (field, joint))
+        # Its targets are many, so its rows are wide up to the last layers.
+        return replace(self, field=joint, chunk=max(1, self.chunk * own // (4 * wider))), rows
+
+    @torch.no_grad()
+    def layer_outputs(self) -> tuple[list[Tensor], Tensor]:
+        """The features and each layer's output for the distinct nodes, and each row's place."""
+        joint, rows = self.joint()
+        count = joint.field.rows(0)
+        x = self.features.x.index_select(0, joint.field.nodes[:count])
+        return [x, *(each[:count] for each in joint._layer_outputs())], rows
+
+    @torch.no_grad()
+    def effects(self, erase: Erase, loops: bool = False) -> Effects:
+        """Erase each edge alone, in every layer; with `loops`, each added self-loop too.
+
+        `zero` scales its message by 0, `logit` sets its attention logit to 0.
+        """
+        field, clean = self.field, self.clean
+        owner = torch.cat([field.edge_owner, field.node_owner]) if loops else field.edge_owner
+        before = clean.outputs.index_select(1, owner)
+        after = before.clone()
+        # The outermost nodes' loops carry nothing to the target.
+        inner = field.bare[: field.rows(len(field.edge_ends) - 1)].nonzero().flatten()
+        links = torch.arange(len(field.edges), device=owner.device)
+        links = torch.cat([links, len(links) + inner]) if loops else links
+        if len(links):
+            after[0, links] = self._erased(erase, links, owner[links])
+        predicted = clean.predicted[owner]
+        return Effects(Result(self.head, before, predicted), Result(self.head, after, predicted))
+
+    def _erasing(self, erase: Erase, kept: Tensor, edges: int) -> Edit:
+        if erase == "delete":
+            return Edit(keep=kept[:, :edges])
+        return Edit(scale=kept) if erase == "zero" else Edit(logit_scale=kept)
+
+    def _erased(self, erase: Erase, links: Tensor, owner: Tensor) -> Tensor:
+        """[links, K]. The k-th variant erases the k-th link of every target."""
+        field, edges = self.field, len(self.field.edges)
+        place = field.ranks(torch.zeros_like(links), owner, links)
+        turn = links.new_full((edges + len(field.nodes),), -1).index_copy_(0, links, place)
+        return self.sweep(
+            int(place.max()) + 1,
+            lambda variants: self._erasing(erase, turn != self.numbers(variants)[:, None], edges),
+            lambda result: result.outputs,
+        )[place, owner]
+
     def gates(self, gate: Gate) -> Gates:
         """The values of one of the model's gates, on the whole graphs of the targets."""
         field, graph, known = self.field, self.field.graph, self.runner.known_gates
@@ -194,3 +298,8 @@ def gradients(values: Tensor, leaves: list[Tensor]) -> tuple[Tensor, ...]:
     if not values.requires_grad:
         raise Unsupported("no gradient reaches the model's input: does it detach or round it?")
     return torch.autograd.grad(values.sum(), leaves, materialize_grads=True)
+
+
+def gathered(leaf: Tensor) -> Tensor:
+    """What `backward` left in it."""
+    return torch.zeros_like(leaf) if leaf.grad is None else leaf.grad

@@ -8,6 +8,7 @@ from torch import Tensor
 from gnnxbench.engine.ops import (
     SQUASHES,
     Add,
+    Attention,
     Fixed,
     Linear,
     Op,
@@ -17,6 +18,7 @@ from gnnxbench.engine.ops import (
     Rowwise,
     Shift,
     Times,
+    Weights,
 )
 
 # An entry of a sparse product costs as much as this many of a dense one.
@@ -29,6 +31,7 @@ class Builder:
         self.degree, self.pooled = degree, pooled
         # What enters each layer but the first, and what is pooled. These are kept as they are.
         self.states: list[Op] = []
+        self.outputs: list[Op] = []  # of the layers, likewise
         self._fixed: dict[tuple[object, ...], Fixed] = {}
 
     def fixed(
@@ -43,13 +46,19 @@ class Builder:
             (loops, values, gates, norm), Fixed(gates, 1, loops, values, norm)
         )
 
+    def reduce(self, x: Op, weights: Op, how: Literal["sum", "max"] = "sum") -> Op:
+        return Reduce((x, weights), x.width, how, len(self.outputs))
+
+    def _kept(self, x: Op) -> bool:
+        return x in self.states or x in self.outputs
+
     def shift(self, x: Op, bias: Tensor | None) -> Op:
         return x if bias is None else Shift((x,), x.width, bias)
 
     def add(self, a: Op, b: Op) -> Op:
         """Biases move outward, so that the sum of two linear parts is still linear."""
         for shifted, other in ((a, b), (b, a)):
-            if isinstance(shifted, Shift) and shifted not in self.states:
+            if isinstance(shifted, Shift) and not self._kept(shifted):
                 return self.shift(self.add(shifted.inputs[0], other), shifted.bias)
         return Add((a, b), a.width)
 
@@ -68,10 +77,10 @@ class Builder:
                 done[op] = self._early(op, weight, done) or Linear((op,), width, weight, None)
             return done[op]
 
-        if x in self.states:
+        if self._kept(x):
             return None
-        if isinstance(x, Project):
-            return Project((), width, weight if x.weight is None else weight @ x.weight)
+        if isinstance(x, Project):  # relevance rules need two weights in a row to stay apart
+            return Project((), width, weight) if x.weight is None else None
         if isinstance(x, Times):
             return Times((before(x.inputs[0]),), width, x.factor)
         if isinstance(x, Product) and x.inputs[0].stem:
@@ -80,7 +89,8 @@ class Builder:
             return None
         if isinstance(x, Add):
             return Add(tuple(map(before, x.inputs)), width)
-        return Reduce((before(x.inputs[0]), x.inputs[1]), width, "sum")
+        assert isinstance(x, Reduce)
+        return Reduce((before(x.inputs[0]), x.inputs[1]), width, "sum", x.layer)
 
     def _pays(self, x: Op, width: int) -> bool:
         if isinstance(x, Add):  # only as in GIN, where both terms come from one input
@@ -89,6 +99,8 @@ class Builder:
         if not (isinstance(x, Reduce) and x.is_linear and isinstance(x.inputs[1], Fixed)):
             return False
         sent = x.inputs[0]
+        if sent.per_edge:
+            return False
         while isinstance(sent, Product | Reduce):
             sent = sent.inputs[0]
         if sent.stem:  # the product is then made once, and only the messages get wider
@@ -100,8 +112,8 @@ class Builder:
 class Program:
     """The ops that `output` needs, and how far from a target each is read."""
 
-    def __init__(self, output: Op, states: list[Op]) -> None:
-        self.output = output
+    def __init__(self, output: Op, states: list[Op], layers: list[Op]) -> None:
+        self.output, self.layers = output, layers
         squashed = isinstance(output, Rowwise) and output.name in SQUASHES
         self.logits = output.inputs[0] if squashed else output
         ordered: dict[Op, None] = {}
@@ -121,6 +133,17 @@ class Program:
                 self.reach[each] = max(self.reach[each], self.reach[op] + op.hops(position))
         self.depth = max(self.reach.values())
         self.uses = Counter(each for op in self.ops for each in op.inputs)
+        # The attention of each layer that has one.
+        self.attention = {
+            op.layer: weights
+            for op in self.ops
+            if isinstance(op, Reduce) and isinstance(weights := op.inputs[1], Attention)
+        }
+        self.heads = [
+            self.attention[layer].width if layer in self.attention else 0
+            for layer in range(len(layers))
+        ]
+        self.adds_loops = any(isinstance(op, Weights) and op.loops is not None for op in self.ops)
         self.projections = [op for op in self.ops if isinstance(op, Project)]
         # The last values that are linear in the features. Gradients of variants add up there.
         read = {output, *(each for op in self.ops if not op.stem for each in op.inputs)}

@@ -13,9 +13,9 @@ from gnnxbench.engine.copying import HALF
 from gnnxbench.engine.graph import Graph, offsets
 
 ADJACENCY = ("edge_index", "adj_t")
-TRUTH = ("edge_mask", "node_mask", "edge_truth")
+TRUTH = ("edge_mask", "node_mask", "node_masks", "edge_truth", "token_mask")
 # Never read as attributes: the engine supplies these, or must keep them from the model.
-_RESERVED = {"x", "batch", "ptr", "num_nodes", *ADJACENCY, *TRUTH}
+_RESERVED = {"x", "batch", "ptr", "num_nodes", "token_node", *ADJACENCY, *TRUTH}
 _EDGE_VALUES = ("edge_weight", "edge_attr")
 
 Record = dict[str, Any]

@@ -6,13 +6,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_WORTH_SHARE = 0.6
-_PATIENCE = 4  # passes in a row without a gain, after which it stops looking
+WORTH_SHARE = 0.6  # of the rows; where more of them change, all are computed
+PATIENCE = 4  # passes in a row without a gain, after which it stops looking
 
 
 def worth_comparing(before: int, after: int) -> bool:
     """Whether a dense layer of these widths costs more than comparing and copying its rows."""
     return before * after > 70 * (before + after)
+
+
+def usual_count(rows: int) -> int:
+    """`rows`, rounded up. Each new number costs the matrix library a millisecond of set-up."""
+    return rows + -rows % 2 ** max(0, rows.bit_length() - 4)
 
 
 class Recent:
@@ -22,7 +27,7 @@ class Recent:
         self.functions = functions
         self._x: Tensor | None = None
         self._last: list[Tensor] = []
-        self._patience = _PATIENCE
+        self._patience = PATIENCE
 
     @property
     def useful(self) -> bool:
@@ -36,21 +41,20 @@ class Recent:
         if self._x is not None:
             changed[:, 0] = _differ(x[:, 0], self._x)
         which = changed.flatten().nonzero().flatten()
-        if len(which) > _WORTH_SHARE * changed.numel():
+        if len(which) > WORTH_SHARE * changed.numel():
             self._patience -= 1
             outputs = [function(x) for function in self.functions]
             self._last = [each[:, -1].clone() for each in outputs]
         else:
-            self._patience = _PATIENCE
+            self._patience = PATIENCE
             outputs = self._update(x, changed, which)
         self._x = x[:, -1]
         return outputs
 
     def _update(self, x: Tensor, changed: Tensor, which: Tensor) -> list[Tensor]:
         rows, variants, _ = x.shape
-        # Each new number of rows costs the matrix library a millisecond of set-up.
-        step = 2 ** max(0, len(which).bit_length() - 3)
-        padded = x.flatten(0, 1).index_select(0, F.pad(which, (0, -len(which) % step)))
+        spare = usual_count(len(which)) - len(which)
+        padded = x.flatten(0, 1).index_select(0, F.pad(which, (0, spare)))
         news = [function(padded)[: len(which)] for function in self.functions]
         pairs = zip(
             self._last or [new.new_empty(rows, new.size(1)) for new in news], news, strict=True

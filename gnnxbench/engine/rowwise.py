@@ -1,6 +1,6 @@
 """Lower the torch calls between a model's layers. Those that treat each row alone are replayed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ _POINTWISE = {
 # Their other tensors are weights, with no row for each node.
 _WEIGHTED = frozenset({"batch_norm", "layer_norm", "rms_norm", "prelu", "linear", "matmul", "mm"})
 _RESHAPES = frozenset({"view", "reshape", "squeeze", "unsqueeze", "flatten", "contiguous", "clone"})
+_LOOKUPS = frozenset({"embedding", "embedding_bag", "one_hot", "to", "float", "long"})
 # Functions along a dimension: its place among the arguments, and its default.
 _ALONG: dict[str, tuple[int, int | None]] = {
     **dict.fromkeys(("softmax", "log_softmax", "sum", "mean", "amax", "max"), (1, None)),
@@ -33,6 +34,8 @@ _POOLS: dict[str, Literal["sum", "mean", "max"]] = {
     "amax": "max",
     "max": "max",
 }
+
+EdgeValues = Callable[[dict[str, Tensor]], Tensor]
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,17 @@ def lower_call(build: Builder, call: Call, ops: dict[Tensor, Op], rows: int) -> 
     return Rowwise(tuple(ops.values()), output.numel() // rows, _replay(call, ops, rows), name)
 
 
-def _treats_rows_alone(call: Call, ops: dict[Tensor, Op], rows: int) -> bool:
+def of_edges(call: Call, sources: dict[Tensor, EdgeValues]) -> EdgeValues | None:
+    """The call as a function of the edge attributes, if it treats each edge alone."""
+    rows = len(next(iter(sources)))
+    known = call.name in _RESHAPES | _LOOKUPS or _treats_rows_alone(call, sources, rows)
+    if not known or call.output.shape[:1] != (rows,):
+        return None
+    replay = _replay(call, sources, rows)
+    return lambda attributes: replay(*(each(attributes) for each in sources.values()))
+
+
+def _treats_rows_alone(call: Call, ops: Mapping[Tensor, Any], rows: int) -> bool:
     name, first = call.name, next(iter(ops))
     leaves, _ = tree_flatten((call.args, call.kwargs))
     constants = [each for each in leaves if isinstance(each, Tensor) and each not in ops]
@@ -107,7 +120,7 @@ def _treats_rows_alone(call: Call, ops: dict[Tensor, Op], rows: int) -> bool:
     return False
 
 
-def _replay(call: Call, ops: dict[Tensor, Op], rows: int) -> Callable[..., Tensor]:
+def _replay(call: Call, ops: Mapping[Tensor, Any], rows: int) -> Callable[..., Tensor]:
     """The same call on [any rows, width] matrices in place of the traced arguments."""
     leaves, layout = tree_flatten((call.args, call.kwargs))
     slots = {tensor: position for position, tensor in enumerate(ops)}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.engine.attending import recording
 from gnnxbench.engine.graph import Graph
 from gnnxbench.engine.messages import edges_of, scaled, unreached
 from gnnxbench.engine.runner import Runner
@@ -15,7 +16,8 @@ from gnnxbench.engine.runner import Runner
 
 class Survey(NamedTuple):
     depth: int
-    layers: int  # calls of message-passing layers
+    attends: list[int]  # the heads of each call of a layer; 0 without attention
+    loops: bool  # whether a layer adds self-loops
     local: bool  # nothing travels further than `depth`, or between graphs
     node_floats: int  # activations for each node
     edge_floats: int  # and for each message
@@ -69,18 +71,23 @@ def first_run(runner: Runner, graph: Graph) -> tuple[Graph, bool, Tensor]:
 
 def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     """Check that masks on the edges act on this model, and measure it."""
-    layers, node_floats, edge_floats = [], [trial.x.size(1)], [0]
+    node_floats, edge_floats, loops = [trial.x.size(1)], [0], [False]
 
     def count_nodes(module: nn.Module, args: Any, output: Any) -> None:
-        layers.append(module in runner.layers)
         if isinstance(output, Tensor):
             node_floats.append(output.shape[1:].numel())
 
+    def count_loops(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
+        source, receiver = edges_of(arguments[0])[0]
+        loops.append(not torch.isin(source[source == receiver], trial.loops).all())
+
     with ExitStack() as hooks:
+        layers = hooks.enter_context(recording(runner.layers))
         for module in runner.module.modules():
             hooks.enter_context(module.register_forward_hook(count_nodes))
         calls = hooks.enter_context(_propagations(runner))
         for layer in runner.layers:
+            hooks.enter_context(layer.register_propagate_forward_pre_hook(count_loops))
             hooks.enter_context(
                 layer.register_message_forward_hook(
                     lambda _, __, message: edge_floats.append(message.shape[1:].numel())
@@ -101,9 +108,10 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     hops = len(calls) + any(gate.over == "edges" for gate in runner.gates)
     depth, local = _spread(runner, trial, pooled, hops)
     if any(call < given for call in calls):  # the path may lack a layer's edges
-        depth = max(depth, min(len(calls), sum(layers)))
+        depth = max(depth, min(len(calls), len(layers)))
     local = local and _ignores_others(runner, trial, output)
-    return Survey(depth, sum(layers), local, sum(node_floats), sum(edge_floats))
+    attends = [0 if call.logits is None else call.logits.size(1) for call in layers]
+    return Survey(depth, attends, any(loops), local, sum(node_floats), sum(edge_floats))
 
 
 def _pairs(edge_index: Tensor) -> set[tuple[int, int]]:

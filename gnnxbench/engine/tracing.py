@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from gnnxbench.engine.lowering import LAYERS
 from gnnxbench.engine.ops import Gating, NotLowered, Op, Pool
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.program import Builder, Program
-from gnnxbench.engine.rowwise import Call, lower_call
+from gnnxbench.engine.rowwise import Call, EdgeValues, lower_call, of_edges
 from gnnxbench.engine.runner import FEATURES, Runner
 
 _SIZES = {"size", "shape", "__len__", "numel"}
@@ -53,7 +54,8 @@ class Tracer(TorchFunctionMode):
         self.build = Builder(graph.x.size(1), 1 + graph.edge_count / graph.node_count, pooled)
         self.reads_sizes = False
         self._known: dict[Tensor, Op | Given | Opaque] = {}
-        self._layers = 0
+        # Edge attributes, and what the model makes of each edge's own, as functions of them all.
+        self._of_edges: dict[Tensor, EdgeValues] = {}
         self.gates: tuple[Op, ...] = ()  # the one on the edges of the `Gated` that is running
 
     def trace(self, runner: Runner) -> Program:
@@ -64,6 +66,8 @@ class Tracer(TorchFunctionMode):
         for name in ("edge_index", "batch", *self.sample.edge_attrs):
             if name in inputs:
                 self._known[inputs[name]] = Given(name)
+        for name in self.sample.edge_attrs.keys() & inputs.keys():
+            self._of_edges[inputs[name]] = itemgetter(name)
         self._known[inputs[FEATURES]] = self.build.features
         if self.graph.layout is not None and (
             len(self.graph.loops) or (self.graph.edge_attrs[Graph.VALUES] != 1).any()
@@ -80,7 +84,7 @@ class Tracer(TorchFunctionMode):
                     undo.callback(delattr, module, "forward")
             with visible_pooling(), self:
                 output = runner(inputs)
-        return Program(self.op(output), self.build.states)
+        return Program(self.op(output), self.build.states, self.build.outputs)
 
     def _forward_of(self, module: nn.Module) -> Callable[..., Tensor] | None:
         if isinstance(module, Gate) and type(module).forward is Gate.forward:
@@ -113,7 +117,10 @@ class Tracer(TorchFunctionMode):
     def _leaf(self, layer: nn.Module, *args: Any, **kwargs: Any) -> Tensor:
         if type(layer) not in LAYERS:
             raise NotLowered(f"the layer {type(layer).__name__}")
-        return self._stand_in(LAYERS[type(layer)](self, layer, *args, **kwargs))
+        op = LAYERS[type(layer)](self, layer, *args, **kwargs)
+        if isinstance(layer, MessagePassing):
+            self.build.outputs.append(op)
+        return self._stand_in(op)
 
     def _stand_in(self, op: Op) -> Tensor:
         """A tensor of the right shape. Values play no part in tracing."""
@@ -138,9 +145,8 @@ class Tracer(TorchFunctionMode):
             raise NotLowered("the model changes its edges")
         if size is not None or op.pooled:
             raise NotLowered("a layer with `size`, or after pooling")
-        if self._layers:
+        if self.build.outputs:
             self.build.states.append(op)
-        self._layers += 1
         return op
 
     def pool_input(self, x: Tensor, batch: Tensor | None) -> Op:
@@ -164,6 +170,11 @@ class Tracer(TorchFunctionMode):
             raise NotLowered("edge weights with several columns")
         return known.name, self.gates
 
+    def edge_values(self, values: Tensor) -> EdgeValues:
+        if values not in self._of_edges:
+            raise NotLowered("edge attributes that are no function of each edge's own")
+        return self._of_edges[values]
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
@@ -180,12 +191,16 @@ class Tracer(TorchFunctionMode):
             return result
         name = getattr(func, "__name__", "")
         name = getattr(func, "__self__", func).__name__ if name == "__get__" else name
-        values = result if isinstance(result, tuple | list) else [result]
-        outputs = [first] if changed else [each for each in values if isinstance(each, Tensor)]
+        results = result if isinstance(result, tuple | list) else [result]
+        outputs = [first] if changed else [each for each in results if isinstance(each, Tensor)]
         if not outputs:
             self._read(name, traced, args[1:] or tuple(kwargs.values()))
         for position, output in enumerate(outputs):
             call = Call(func, name.strip("_"), args, kwargs, changed, output, position)
+            sources = {each: self._of_edges[each] for each in traced if each in self._of_edges}
+            self._of_edges.pop(output, None)
+            if len(sources) == len(set(traced)) and (values := of_edges(call, sources)):
+                self._of_edges[output] = values
             try:
                 self._known[output] = self._lower(call, traced)
             except NotLowered as error:

@@ -1,81 +1,110 @@
-"""Ground truth, which metrics read. It is kept apart from the graph, so no probe can reach it."""
+"""Ground truth, which metrics read. It is kept apart from the graph that models and probes see."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from gnnxbench.core.errors import InputError
+from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine.field import Field, Over
-from gnnxbench.engine.graph import Graph
+from gnnxbench.engine.graph import Graph, offsets
 from gnnxbench.engine.reading import TRUTH, Record
+
+
+class Tokens(NamedTuple):
+    """The tokens of a field's documents, joined."""
+
+    owner: Tensor
+    rows: Tensor  # of the field; -1 for a token that has no node
+    marked: Tensor
 
 
 class Truth:
     def __init__(self, graphs: list[Record], graph: Graph) -> None:
-        self.graph = graph
-        self._given = {
-            key: [each.get(key) for each in graphs]
-            for key in TRUTH
-            if any(key in each for each in graphs)
-        }
+        self.graph, self._graphs = graph, graphs
+        self._keys = {key for key in TRUTH if any(key in each for each in graphs)}
 
     def __bool__(self) -> bool:
-        return bool(self._given)
+        return bool(self._keys - {"token_mask"})
+
+    def require(self, tokens: bool = False) -> None:
+        if tokens and not all("token_mask" in g and "token_node" in g for g in self._graphs):
+            raise Unsupported("scores of tokens need documents, with token_node and token_mask")
+        if not (tokens or self):
+            raise Unsupported("there is no ground truth; set data.edge_mask or data.node_mask")
 
     def _mask(self, key: str, ptr: Tensor) -> Tensor | None:
-        if key not in self._given:
+        """[k, elements]. A graph with fewer than k truths repeats its own."""
+        if key not in self._keys:
             return None
         masks = []
-        for given, count in zip(self._given[key], ptr.diff().tolist(), strict=True):
+        for record, count in zip(self._graphs, ptr.diff().tolist(), strict=True):
+            given = record.get(key)
             mask = torch.zeros(count) if given is None else torch.as_tensor(given)
             if mask.shape[:1] != (count,):
                 raise InputError(f"{key} must have {count} rows, not shape {list(mask.shape)}")
-            masks.append((mask > 0).flatten(1).any(1) if mask.dim() > 1 else mask > 0)
-        return torch.cat([mask.to(ptr.device) for mask in masks])
+            mask = (mask[:, None] if mask.dim() == 1 else mask.flatten(1)) > 0
+            several = key == "node_masks" and mask.size(1)
+            masks.append(mask if several else mask.any(1, keepdim=True))
+        most = max(mask.size(1) for mask in masks)
+        if most > 1:
+            masks = [mask[:, torch.arange(most) % mask.size(1)] for mask in masks]
+        return torch.cat([mask.to(ptr.device) for mask in masks]).T
 
     @cached_property
     def _marked(self) -> dict[Over, Tensor]:
-        """Masks of the whole graph. One that was not given follows from the other."""
+        """[k, elements] masks of the whole graph. One that was not given follows from the other."""
         graph = self.graph
-        nodes, edges = (
-            self._mask("node_mask", graph.node_ptr),
-            self._mask("edge_mask", graph.edge_ptr),
-        )
+        nodes, edges = self._mask("node_masks", graph.node_ptr), None
+        if nodes is None:
+            nodes = self._mask("node_mask", graph.node_ptr)
+            edges = self._mask("edge_mask", graph.edge_ptr)
         if edges is None:
             assert nodes is not None
-            edges = nodes[graph.source] & nodes[graph.receiver]
+            edges = nodes[:, graph.source] & nodes[:, graph.receiver]
         if nodes is None:
-            ends = torch.cat([graph.source[edges], graph.receiver[edges]])
-            nodes = torch.bincount(ends, minlength=graph.node_count) > 0
+            ends = torch.cat([graph.source[edges[0]], graph.receiver[edges[0]]])
+            nodes = torch.bincount(ends, minlength=graph.node_count)[None] > 0
         return {"nodes": nodes, "edges": edges}
 
     @cached_property
     def _motif(self) -> Tensor:
         """[N] numbers that are equal for nodes joined by marked edges, and -1 for those on none."""
-        graph, edges = self.graph, self._marked["edges"]
+        graph, edges = self.graph, self._marked["edges"].any(0)
         ends = torch.stack([graph.source[edges], graph.receiver[edges]])
         matrix = coo_array(([True] * ends.size(1), ends.cpu().numpy()), (graph.node_count,) * 2)
         motif = torch.as_tensor(connected_components(matrix, directed=False)[1]).to(ends)
         return motif.where(torch.bincount(ends.flatten(), minlength=graph.node_count) > 0, -1)
 
-    def labels(self, field: Field, over: Over, own: bool = True) -> Tensor:
-        """Which nodes or edges of the field are true for their target."""
-        ids = field.nodes if over == "nodes" else field.edges
-        target = field.targets[field.owner(over)]
-        if "edge_truth" in self._given and field.depth is not None:
-            return self._listed(target, ids, over)
-        marked = self._marked[over][ids]
+    def labels(self, field: Field, over: Over, own: bool = True, rim: bool = False) -> Tensor:
+        """[k, elements]: which of the field's are true for their target, in each valid truth."""
+        ids, rows = field.nodes, slice(None)
+        if over == "edges":
+            ids = torch.cat([field.edges, field.rim.edges]) if rim else field.edges
+            rows = field.ends(rim)[1]
+        target = field.targets[field.node_owner[rows]]
+        if self._by_target(field):
+            return self._listed(target, ids, over)[None]
+        marked = self._marked[over][:, ids]
         if field.depth is None or not own:
             return marked
-        motif = self._motif[ids if over == "nodes" else field.nodes[field.receiver]]
+        motif = self._motif[field.nodes[rows]]
         return marked & ((motif == self._motif[target]) | (self._motif[target] < 0))
+
+    def loop_labels(self, field: Field, own: bool) -> Tensor:
+        """[k, n]: an added self-loop is true if its node is, but is on no list of true edges."""
+        labels = self.labels(field, "nodes", own)
+        return torch.zeros_like(labels) if self._by_target(field) else labels
+
+    def _by_target(self, field: Field) -> bool:
+        return "edge_truth" in self._keys and field.depth is not None
 
     def _listed(self, target: Tensor, ids: Tensor, over: Over) -> Tensor:
         graph = self.graph
-        pairs = torch.as_tensor(self._given["edge_truth"][0]).to(ids)
+        pairs = torch.as_tensor(self._graphs[0]["edge_truth"]).to(ids)
         if (
             pairs.dim() != 2
             or len(pairs) != 2
@@ -86,3 +115,15 @@ class Truth:
         if over == "nodes":
             whose, true = whose.repeat(2), torch.cat([graph.source[true], graph.receiver[true]])
         return torch.isin(ids * graph.node_count + target, true * graph.node_count + whose)
+
+    def tokens(self, field: Field) -> Tokens:
+        documents = [self._graphs[target] for target in field.targets.tolist()]
+        nodes, marked = (
+            torch.cat([document[key] for document in documents]).to(field.nodes.device)
+            for key in ("token_node", "token_mask")
+        )
+        counts = nodes.new_tensor([len(document["token_node"]) for document in documents])
+        owner, sizes = torch.repeat_interleave(counts), field.sizes("nodes")
+        if len(marked) != len(nodes) or (nodes >= sizes[owner]).any():
+            raise InputError("token_node must give a node, or -1, for each entry of token_mask")
+        return Tokens(owner, (nodes + offsets(sizes)[owner]).where(nodes >= 0, -1), marked > 0)

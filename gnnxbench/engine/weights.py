@@ -73,14 +73,36 @@ class Messages:
         return propagate(adjacency, values[:, None], share)[:, 0]
 
     def scales(self, scale: Tensor, keep: Tensor | None) -> Tensor:
-        """[e, V] to [messages, V]. A loop is not scaled where the user's are absent or deleted."""
+        """[e, V] or [e + n, V] to [messages, V].
+
+        A loop takes the scale of the user's own, unless those are absent or deleted.
+        """
+        edges = len(self.field.edges)
         if not self.loops:
-            return scale
+            return scale[:edges]
+        added: Tensor | float = 1.0
+        if len(scale) > edges:
+            loops, scale = scale[edges:][: len(self._loop_slot)], scale[:edges]
+            added = loops.new_zeros(self.ends[-1], loops.size(1))
+            added = added.index_copy(0, self._loop_slot, loops)
         if keep is None or not len(self.field.graph.loops):
-            return self._route(scale) + self._routes[2][:, None]
-        keep = keep[: len(scale)].maximum(self._proper[:, None])
+            return self._route(scale) + self._routes[2][:, None] * added
+        keep = keep[:edges].maximum(self._proper[:, None])
         total = self._route(keep)
-        return (self._route(scale * keep) + (total == 0)) / total.where(total > 0, 1)
+        return (self._route(scale * keep) + (total == 0) * added) / total.where(total > 0, 1)
+
+    def spread(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """[messages, H] values, or those of a prefix, shared out to the edges and added loops."""
+        field = self.field
+        values = torch.nn.functional.pad(values, (0, 0, 0, self.ends[-1] - len(values)))
+        loops = values.new_zeros(len(field.nodes), values.size(1))
+        if not self.loops:
+            return values, loops
+        loops[: len(self._loop_slot)] = values.index_select(0, self._loop_slot)
+        edges = values.index_select(0, self._slot)
+        if not len(field.graph.loops):
+            return edges, loops
+        return edges / torch.bincount(self._slot)[self._slot, None], loops * field.bare[:, None]
 
     def kept(self, keep: Tensor | None, reach: int) -> Tensor | None:
         """[e, V] or [e + r, V] to [messages, V]. The layer adds a deleted loop again."""

@@ -20,6 +20,8 @@ class Explainer(Options, ABC):
 
     # Whether the harness also runs it on the gated twins of a model.
     on_twins: ClassVar[bool] = False
+    # Whether it explains a model's classes, and no single target.
+    model_level: ClassVar[bool] = False
 
     @property
     def to_nodes(self) -> Incident:
@@ -33,6 +35,13 @@ class Explainer(Options, ABC):
     def check(self, binding: Binding) -> None:
         """Raise `Unsupported` if the method cannot apply to this model."""
 
+    def admit(self, binding: Binding, targets: Tensor) -> None:
+        """Raise `InputError` if the request cannot finish."""
+
+    def cost(self, binding: Binding, targets: Tensor) -> float | None:
+        """For a method that may take minutes: its model evaluations times their fields' edges."""
+        return None
+
     @abstractmethod
     def __call__(self, probe: Probe) -> Scores:
         """Scores of the field's nodes, of its edges, or of both."""
@@ -42,7 +51,7 @@ def complete(
     field: Field, scores: Scores, symmetric: bool = False, incident: Incident = "mean"
 ) -> tuple[Tensor, Tensor]:
     """Node and edge scores, with the missing kind derived from the other."""
-    nodes, edges = scores
+    nodes, edges = scores.nodes, scores.edges
     if edges is None:
         assert nodes is not None, "an explainer must score nodes or edges"
         return nodes, (nodes[field.source] + nodes[field.receiver]) / 2

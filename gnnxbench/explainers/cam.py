@@ -58,14 +58,15 @@ class GradCAM(Explainer):
 
     - `pooled`: ⟨∂y/∂h_v, h_pool⟩ (Nauen 2021). It is constant under sum or mean pooling.
     - `last`: ⟨h_v, ∂y/∂h_v⟩ at the states that are pooled (Sanchez-Lengeling et al. 2020).
-    - `all`: the mean of that over the layers. On a node task these are all but the last, whose
-      output matters only at the target.
+    - `all`: the mean of that over the layers.
+
+    On a node task the last layer is left out, since its output matters only at the target.
     """
 
     form: Literal["pooled", "last", "all"] = "all"
 
     def check(self, binding: Binding) -> None:
-        if self.form != "all":
+        if self.form == "pooled":
             _need_pooling(f"gradcam:form={self.form}", binding, "; on a node task use form=all")
         elif not binding.pooled and not binding.has_states:
             raise Unsupported("gradcam needs at least two layers on a node task")
@@ -79,7 +80,8 @@ class GradCAM(Explainer):
                 for pooled, _ in state.pooled
             ]
             return Scores(nodes=sum(terms[1:], terms[0]))
-        states = _pooled(states) if self.form == "last" else states
+        if self.form == "last":
+            states = _pooled(states) if probe.field.depth is None else states[-1:]
         if not states:
             raise Unsupported("gradcam finds no hidden node states in this model")
         terms = [(state.value * state.gradient).sum(1) for state in states]

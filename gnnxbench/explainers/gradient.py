@@ -53,6 +53,17 @@ class Gradients(Explainer):
 
 
 @dataclass(frozen=True, kw_only=True)
+class GuidedBackprop(Gradients):
+    """∂y/∂x, where only positive gradients go back into a rectifier (Springenberg et al. 2015)."""
+
+    on_twins: ClassVar[bool] = False
+
+    def __call__(self, probe: Probe) -> Scores:
+        with probe.rectifying(torch.relu):
+            return super().__call__(probe)
+
+
+@dataclass(frozen=True, kw_only=True)
 class GradInput(Gradients):
     """x · ∂y/∂x (Shrikumar et al. 2017)."""
 

@@ -57,7 +57,9 @@ class Learned(Explainer):
         options = {field.name: getattr(self, field.name) for field in fields(self)}
         metadata = {"format_version": str(FORMAT_VERSION), "explainer": json.dumps([name, options])}
         try:
-            save_file({key: t.contiguous().clone() for key, t in self.weights.items()}, path, metadata)
+            save_file(
+                {key: t.contiguous().clone() for key, t in self.weights.items()}, path, metadata
+            )
         except SafetensorError as error:
             raise InputError(f"cannot write {path}: {error}") from None
 

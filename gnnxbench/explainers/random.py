@@ -17,4 +17,5 @@ class Random(Explainer):
         return Scores(
             nodes=probe.draws("random", "nodes").uniform()[0],
             edges=probe.draws("random", "edges").uniform()[0],
+            rim="ends",
         )

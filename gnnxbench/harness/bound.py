@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
 import torch
@@ -13,17 +13,26 @@ from torch import Tensor, nn
 from gnnxbench.core import explanations
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.core.specs import Options
-from gnnxbench.engine import Binding, Over, Probe, Room, Scores
+from gnnxbench.engine import Binding, Probe, Scores
 from gnnxbench.engine.head import Head, Mode, ReturnType
 from gnnxbench.explainers import EXPLAINERS
-from gnnxbench.explainers.base import Explainer, Incident, complete
-from gnnxbench.explainers.given import Function, Given
-from gnnxbench.metrics import METRICS
-from gnnxbench.metrics.base import Case, Metric
+from gnnxbench.explainers.base import Explainer
+from gnnxbench.explainers.given import Given
+from gnnxbench.explainers.learned import Learned
+from gnnxbench.explainers.outside import adopt
+from gnnxbench.harness.measuring import Measured, measure
+from gnnxbench.harness.packing import KINDS, pack
+from gnnxbench.metrics import METRICS, given
+from gnnxbench.metrics.base import Metric
 
+ExplainerSpec = str | Explainer | Callable[..., Any]
 MetricSpecs = str | Metric | Iterable[str | Metric] | Mapping[str, str | Metric]
 _MEMORY = ByteSize(2**29)
-_KINDS: dict[Over, str] = {"nodes": "node", "edges": "edge"}
+
+
+class Origin(NamedTuple):
+    explainer: Explainer
+    seed: int
 
 
 class Explanations(explanations.Explanations):
@@ -84,7 +93,8 @@ class Bound:
             )
         head = Head(mode=mode, return_type=return_type, column=column)
         settings = Settings.configure({"memory": memory, "fuse": fuse})
-        self._model, self._data = model, data
+        self._fuse = settings.fuse
+        self._last_fit: tuple[Learned, int, Learned] | None = None
         self.binding = Binding(model, data, head, settings.memory, settings.fuse)
         self.engine, self.engine_reason = self.binding.engine, self.binding.engine_reason
 
@@ -94,23 +104,38 @@ class Bound:
         probes = self.binding.probes(self.binding.targets(targets), 0)
         return torch.cat([probe.clean.predicted for probe in probes]).cpu()
 
-    @_own_modes()
-    def explain(
-        self, explainer: str | Explainer | Callable[..., Any], targets: Any = None, *, seed: int = 0
-    ) -> Explanations:
-        """Explain `targets`: node ids, positions in the dataset, a mask of those, or all."""
-        spec: Any = explainer
-        if callable(spec) and not isinstance(spec, Options | type):
-            spec = Function(function=spec, model=self._model, data=self._data)
-        method = EXPLAINERS.create(spec)
+    def _method(self, spec: Any) -> Explainer:
+        method = EXPLAINERS.create(adopt(spec))
         if not isinstance(method, Explainer):
             raise InputError(f"{method!r} is no explainer")
-        ids, seed = self.binding.targets(targets), Settings(seed=seed).seed
         method.check(self.binding)
-        return self._collect(
-            self._pack(probe, method(probe), method.symmetric, method.to_nodes)
+        return method
+
+    @_own_modes()
+    def fit(self, explainer: ExplainerSpec, targets: Any = None, *, seed: int = 0) -> Learned:
+        """A learned explainer, fitted on a sample of `targets`, or of all nodes or graphs."""
+        ids, method = self.binding.targets(targets), self._method(explainer)
+        if not isinstance(method, Learned):
+            raise InputError(f"{EXPLAINERS.describe(method)} learns nothing; pass it to explain")
+        return method.fitted(self.binding, ids, Settings(seed=seed).seed)
+
+    @_own_modes()
+    def explain(
+        self, explainer: ExplainerSpec, targets: Any = None, *, seed: int = 0
+    ) -> Explanations:
+        """Explain `targets`: node ids, positions in the dataset, a mask of those, or all."""
+        ids, seed = self.binding.targets(targets), Settings(seed=seed).seed
+        method = asked = self._method(explainer)
+        method.admit(self.binding, ids)
+        if isinstance(method, Learned) and method.weights is None and not method.model_level:
+            if self._last_fit is None or self._last_fit[:2] != (method, seed):
+                self._last_fit = method, seed, self.fit(method, seed=seed)
+            method = self._last_fit[2]
+        batches = (
+            pack(probe, method(probe), method.symmetric, method.to_nodes)
             for probe in self.binding.probes(ids, seed, method.room)
         )
+        return self._collect(batches, Origin(asked, seed))
 
     @_own_modes()
     def from_scores(
@@ -118,91 +143,88 @@ class Bound:
     ) -> Explanations:
         """As `Explanations.from_scores`."""
         ids = self.binding.targets(targets)
-        given = Given(len(ids), node_scores, edge_scores)
-        return self._collect(
-            self._pack(probe, given(probe)) for probe in self.binding.probes(ids, 0)
-        )
+        vectors = Given(len(ids), node_scores, edge_scores)
+        return self._collect(pack(probe, vectors(probe)) for probe in self.binding.probes(ids, 0))
 
-    def _pack(
-        self, probe: Probe, scores: Scores, symmetric: bool = False, incident: Incident = "mean"
-    ) -> dict[str, Tensor]:
-        field = probe.field
-        ids = field.ids("nodes")
-        ends = [ids.index_select(0, field.source), ids.index_select(0, field.receiver)]
-        packed = {
-            "targets": field.targets,
-            "predicted": probe.clean.predicted,
-            "graph_sizes": field.graph_sizes(),
-            "ends": torch.stack(ends[::-1] if self.binding.runner.reverse else ends, 1),
-        }
-        packed["ends"] = packed["ends"].index_select(0, field.edge_order)
-        both = complete(field, scores, symmetric, incident)
-        for (over, kind), values in zip(_KINDS.items(), both, strict=True):
-            order = field.order(over)
-            packed[over] = field.ids(over).index_select(0, order)
-            packed[f"{kind}_scores"] = values.detach().index_select(0, order)
-            packed[f"{kind}_counts"] = field.sizes(over)
-        return {name: values.cpu() for name, values in packed.items()}
-
-    def _collect(self, batches: Iterable[dict[str, Tensor]]) -> Explanations:
-        parts = list(batches)
-        tensors = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    @_own_modes()
+    def truth(self, targets: Any = None) -> Explanations:
+        """The ground truth as scores of 0 and 1; of several valid ones, the first."""
         binding = self.binding
-        return Explanations(
-            tensors,
-            "graph" if binding.pooled else "node",
-            self.engine,
-            self.engine_reason,
-            binding.records,
-        )
+        binding.truth.require()
+
+        def scores(probe: Probe) -> Scores:
+            nodes, edges = (binding.truth.labels(probe.field, over)[0].float() for over in KINDS)
+            return Scores(nodes, edges)
+
+        probes = binding.probes(binding.targets(targets), 0)
+        return self._collect(pack(probe, scores(probe)) for probe in probes)
+
+    def _collect(
+        self, batches: Iterable[dict[str, Tensor]], origin: Origin | None = None
+    ) -> Explanations:
+        parts, binding = list(batches), self.binding
+        tensors = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        task = "graph" if binding.pooled else "node"
+        return Explanations(tensors, task, self.engine, self.engine_reason, binding.records, origin)
 
     def applies(self, metric: str | Metric) -> bool:
         """Whether the metric can tell explanations apart on this model and data."""
-        measure = METRICS.create(metric)
+        made = METRICS.create(given.adopt(metric))
         try:
-            measure.check(self.binding)
+            made.check(self.binding)
         except Unsupported:
             return False
-        return measure.defined(self.binding)
+        return made.defined(self.binding)
+
+    def score(
+        self,
+        found: explanations.Explanations,
+        metrics: MetricSpecs,
+        *,
+        seed: int = 0,
+        explainer: ExplainerSpec | None = None,
+    ) -> pd.DataFrame:
+        """One row for each target and one column for each metric. NaN is undefined.
+
+        A pooled metric has its one value in each row. `explainer` says what made `found`, to a
+        metric that reruns it, where they were loaded from a file.
+        """
+        measures = _named(metrics)
+        table = self.measure(found, measures, seed=seed, explainer=explainer).values
+        for name, metric in measures.items():
+            if metric.pooled:
+                table[name] = table[name].where(table[name].isna(), table[name].mean())
+        return table
 
     @_own_modes()
-    def score(
-        self, found: explanations.Explanations, metrics: MetricSpecs, *, seed: int = 0
-    ) -> pd.DataFrame:
-        """One row for each target and one column for each metric. NaN is undefined."""
-        measures = _named(metrics)
+    def measure(
+        self,
+        found: explanations.Explanations,
+        metrics: MetricSpecs,
+        *,
+        seed: int = 0,
+        explainer: ExplainerSpec | None = None,
+    ) -> Measured:
+        """As `score`, but with curves, and with each target's share of a pooled metric."""
+        measures, seed = _named(metrics), Settings(seed=seed).seed
         if not isinstance(found, explanations.Explanations):
             raise InputError("score takes what `explain` or `Explanations.from_scores` returns")
-        binding, seed = self.binding, Settings(seed=seed).seed
-        for measure in measures.values():
-            measure.check(binding)
-        table = torch.full((len(found), len(measures)), torch.nan, dtype=torch.float64)
-        defined = [measure.defined(binding) for measure in measures.values()]
-        start = 0
-        room = Room(*map(any, zip(*(measure.room for measure in measures.values()), strict=True)))
-        for probe in binding.probes(binding.targets(found.targets), seed, room):
-            stop = start + len(probe.field.targets)
-            case = self._case(probe, found.elements(start, stop))
-            for position, measure in enumerate(measures.values()):
-                if defined[position]:
-                    table[start:stop, position] = measure(probe, case).detach().cpu()
-            start = stop
-        table[~found.finite] = torch.nan
-        index = pd.Index(found.targets.numpy(), name="target")
-        return pd.DataFrame(table.numpy(), index=index, columns=list(measures))
+        origin = found.explainer if explainer is None else Origin(self._method(explainer), seed)
 
-    def _case(self, probe: Probe, stored: dict[str, Tensor]) -> Case:
-        field, scores = probe.field, []
-        for over, kind in _KINDS.items():
-            order = field.order(over)
-            if not torch.equal(field.ids(over).index_select(0, order).cpu(), stored[over]):
-                raise InputError(
-                    "these explanations cover other fields than this model has on this data; "
-                    "score them with the model and data that they explain"
-                )
-            values = stored[f"{kind}_scores"].to(order.device)
-            scores.append(torch.empty_like(values).scatter_(0, order, values))
-        return Case(scores[0], scores[1], self.binding.truth)
+        def explain(model: nn.Module, data: Any) -> Explanations:
+            head, binding = self.binding.head, self.binding
+            other = Bound(model, data, **vars(head), memory=binding.memory, fuse=self._fuse)
+            method = origin.explainer
+            # What was learned of this model says nothing about another.
+            if isinstance(method, Learned) and not _same_weights(model, binding.runner.module):
+                method = replace(method)
+            return other.explain(method, found.targets, seed=origin.seed)
+
+        return measure(self.binding, found, measures, seed, explain if origin else None)
+
+
+def _same_weights(first: nn.Module, second: nn.Module) -> bool:
+    return all(map(torch.equal, first.parameters(), second.parameters()))
 
 
 def _named(metrics: MetricSpecs) -> dict[str, Metric]:
@@ -210,9 +232,14 @@ def _named(metrics: MetricSpecs) -> dict[str, Metric]:
         listed = (
             metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
         )
-        return _named({METRICS.describe(each): each for each in listed})
-    measures = {name: METRICS.create(spec) for name, spec in metrics.items()}
-    for measure in measures.values():
-        if not isinstance(measure, Metric):
-            raise InputError(f"{measure!r} is no metric")
+        return _named(
+            {
+                getattr(each, "__name__", None) or METRICS.describe(given.adopt(each)): each
+                for each in listed
+            }
+        )
+    measures = {name: METRICS.create(given.adopt(spec)) for name, spec in metrics.items()}
+    for made in measures.values():
+        if not isinstance(made, Metric):
+            raise InputError(f"{made!r} is no metric")
     return measures

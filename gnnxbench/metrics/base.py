@@ -1,17 +1,21 @@
 """What every metric shares: its interface, and the size of an explanation's top."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from gnnxbench.core.errors import InputError
+from gnnxbench.core.explanations import Explanations
 from gnnxbench.core.specs import Options
 from gnnxbench.engine import Binding, Over, Probe, Room
 from gnnxbench.engine.truth import Truth
+
+CURVE_POINTS = 11
 
 
 class Case(NamedTuple):
@@ -20,9 +24,27 @@ class Case(NamedTuple):
     node_scores: Tensor  # [n]
     edge_scores: Tensor  # [e]
     truth: Truth
+    found: Callable[[], Explanations]  # the same, as the user sees them
+    loop_scores: Tensor | None = None  # as in `Scores`
+    rim_scores: Tensor | Literal["ends"] | None = None
 
     def scores(self, over: Over) -> Tensor:
         return self.node_scores if over == "nodes" else self.edge_scores
+
+
+class Curved(NamedTuple):
+    """A metric's values, with the curves that they sum up."""
+
+    values: Tensor  # [B]
+    curves: Tensor  # [B, CURVE_POINTS], at even fractions from 0 to 1
+
+
+class Pairs(NamedTuple):
+    """What a pooled metric compares, for each candidate of each target."""
+
+    owner: Tensor
+    scores: Tensor
+    effects: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +52,9 @@ class Metric(Options, ABC):
     higher_is_better: ClassVar[bool] = True
     # The value that no explainer can improve on, if there is one.
     best: ClassVar[float | None] = 1.0
+    worst: ClassVar[float | None] = None  # of a pooled metric, whose interval it bounds
+    # Whether `all` includes it.
+    by_default: ClassVar[bool] = True
 
     @property
     def room(self) -> Room:
@@ -43,8 +68,40 @@ class Metric(Options, ABC):
         return True
 
     @abstractmethod
+    def __call__(self, probe: Probe, case: Case) -> Tensor | Curved | Pairs:
+        """[B] in float64, with NaN where it is undefined; or the pairs of a pooled metric."""
+
+    if TYPE_CHECKING:  # to a subclass it may be an option, a property or a constant
+
+        @property
+        def pooled(self) -> bool: ...
+    else:
+        pooled = False
+
+    def pool(self, pairs: Pairs) -> tuple[Tensor, Tensor]:
+        """A pooled metric's value, and its derivative in the weight of each pair."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rerun(Metric):
+    """Judges an explainer by running it again, on another model or other data."""
+
+    by_default: ClassVar[bool] = False
+
     def __call__(self, probe: Probe, case: Case) -> Tensor:
-        """[B] in float64, with NaN where it is undefined."""
+        raise TypeError(f"{type(self).__name__} needs the explainer, and not a probe")
+
+    @abstractmethod
+    def rerun(
+        self,
+        found: Explanations,
+        explain: Callable[[nn.Module, Any], Explanations],
+        model: nn.Module,
+        data: Any,
+        seed: int,
+    ) -> Tensor:
+        """[B] in float64. `model` is a copy, and `explain` repeats what gave `found`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,40 +7,22 @@ import torch
 from torch import Tensor
 
 from gnnxbench.core.errors import Unsupported
-from gnnxbench.engine import Binding, Edit, Probe, Room
-from gnnxbench.metrics.base import Case, TopMetric
+from gnnxbench.engine import Binding, Edit, Probe
+from gnnxbench.metrics.base import Case
+from gnnxbench.metrics.edges import TopEdges
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Deletion(TopMetric):
-    # Rank pairs of nodes, by the mean of their edges, and delete both directions together.
-    symmetric: bool = False
-
-    @property
-    def room(self) -> Room:
-        return Room(rim=self.symmetric)
-
+class _Deletion(TopEdges):
     @torch.no_grad()
     def drops(self, probe: Probe, case: Case, *keep_top: bool) -> list[Tensor]:
         """The probability lost with only the top edges (True) or without them (False)."""
-        field = probe.field
-        scores, owner, ties = case.edge_scores, field.edge_owner, probe.ties("edges")
-        if self.symmetric:
-            pair, first = field.pairs(rim=True)
-            means = scores.new_zeros(len(first)).scatter_reduce(
-                0, pair[: len(scores)], scores, "mean", include_self=False
-            )
-            ranked = first < len(scores)  # a pair that lies wholly on the rim always stays
-            scores, owner, ties = means[ranked], owner[first[ranked]], ties[first[ranked]]
-        sizes = torch.bincount(owner, minlength=len(field.targets))
-        top = field.ranks(scores, owner, ties) < self.top(sizes)[owner]
-        keeps = [top == side for side in keep_top]
-        if self.symmetric:
-            keeps = [torch.ones_like(ranked).masked_scatter(ranked, keep)[pair] for keep in keeps]
+        split = self.split(probe, case)
+        keeps = [~(split.rest if side else split.top) for side in keep_top]
         # The reference takes the same path, so that deleting nothing loses exactly nothing.
         whole = probe(Edit(keep=torch.ones_like(keeps[0])[None]))
         drops = [probe(Edit(keep=keep[None])).drop(whole)[0] for keep in keeps]
-        return [drop.where(sizes > 0, torch.nan) for drop in drops]
+        return [drop.where(split.ranked, torch.nan) for drop in drops]
 
 
 @dataclass(frozen=True, kw_only=True)

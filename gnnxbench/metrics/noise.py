@@ -10,7 +10,7 @@ from torch import Tensor
 from gnnxbench.core.errors import Unsupported
 from gnnxbench.engine import Binding, Edit, Probe, Swapped
 from gnnxbench.engine.noise import POOL_BITS
-from gnnxbench.metrics.base import Case, Metric, TopMetric
+from gnnxbench.metrics.base import CURVE_POINTS, Case, Curved, Metric, TopMetric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +68,14 @@ class IntegratedFidelity(_NoiseFidelity):
 
     steps: PositiveInt = 32
 
-    def __call__(self, probe: Probe, case: Case) -> Tensor:
+    def __call__(self, probe: Probe, case: Case) -> Curved:
         field = probe.field
         n = field.sizes("nodes")
         m = n.clamp(max=self.steps)
         j = torch.arange(int(m.max()), device=n.device)[:, None]
         top = n * (2 * j + 1) // (2 * m)
         kept = probe.ranks(case.node_scores, "nodes") < top[:, field.node_owner]
-        return (self.survival(probe, kept) * (j < m)).sum(0) / m
+        survival = self.survival(probe, kept)
+        points = torch.arange(CURVE_POINTS, device=n.device)[:, None]
+        step = (points * m // (CURVE_POINTS - 1)).minimum(m - 1)
+        return Curved((survival * (j < m)).sum(0) / m, survival.gather(0, step).T)

@@ -42,7 +42,7 @@ class _Inputs(NamedTuple):
             self.states, first.flatten(0, 1), weights["bias"].repeat(len(first)) / len(first)
         )
         hidden = propagate(self.ends, table.view(-1, 1, HIDDEN))[:, 0].relu_()
-        return torch.addmv(weights["offset"], hidden, weights["last"])
+        return hidden @ weights["last"] + weights["offset"]
 
 
 class _Example(NamedTuple):

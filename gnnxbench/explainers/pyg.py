@@ -42,17 +42,15 @@ class PyG(Explainer):
         return type(self.algorithm).__name__ + (f"({method.__name__})" if method else "")
 
     @property
-    def settings(self) -> dict[str, str]:
+    def recorded(self) -> dict[str, Any]:
         """The options of the algorithm and of its masks, which its `repr` does not show."""
-        held = (
-            {"coeffs": getattr(self.algorithm, "coeffs", None)} | vars(self.algorithm) | vars(self)
-        )
-        return {
-            key: repr(value)
+        held = vars(self.algorithm) | getattr(self.algorithm, "coeffs", {}) | vars(self)
+        return {"algorithm": self.name} | {
+            key: value if isinstance(value, int | float | str) else repr(value)
             for key, value in held.items()
             if isinstance(value, int | float | str | dict | list | tuple | ThresholdConfig)
             and not key.startswith("_")
-            and key not in ("training", "is_hetero", "weights")
+            and key not in ("training", "is_hetero", "weights", "coeffs")
         }
 
     def private_algorithm(self) -> ExplainerAlgorithm:

@@ -181,7 +181,7 @@ def test_what_cannot_work_is_unsupported():
             gnnxbench.explain(model, data, algorithm, [0])
 
 
-def test_settings_tell_configurations_apart():
+def test_the_recorded_options_tell_configurations_apart():
     algorithms = [pyg.GNNExplainer(), pyg.GNNExplainer(5), pyg.GNNExplainer(edge_size=1.0)]
     algorithms += [
         saliency(),
@@ -189,7 +189,7 @@ def test_settings_tell_configurations_apart():
         pyg.CaptumExplainer("Deconvolution"),
     ]
     algorithms.append(configured(None, pyg.GNNExplainer(), node_mask_type="object"))
-    assert len({(adopt(each).name, str(adopt(each).settings)) for each in algorithms}) == 7
+    assert len({str(adopt(each).recorded) for each in algorithms}) == 7
 
 
 @pytest.mark.parametrize("task", ["node", "graph"])

@@ -112,6 +112,7 @@ def fidelity(
     samples: int,
     steps: int,
     run: Callable[[nn.Module, Subgraph, Tensor], Tensor],
+    chunk: int | None = None,
 ) -> list[Tensor]:
     """Integrated fidelity of the items' node scores, written directly on PyG, which lacks it."""
     model, generator = _frozen(work), torch.Generator().manual_seed(0)
@@ -132,7 +133,7 @@ def fidelity(
         for step in range(sizes):
             kept = size * (2 * step + 1) // (2 * sizes)
             choice[:, step, ranked[kept:]] = noisy[:, kept:]
-        passes = choice.flatten(0, 1).split(max(1, PASS_FLOATS // (len(graph.x) * widest)))
+        passes = choice.flatten(0, 1).split(chunk or max(1, PASS_FLOATS // (len(graph.x) * widest)))
         outs = [run(model, graph, nn.functional.embedding(rows, table)) for rows in passes]
         answers.append((torch.cat(outs).argmax(1) == item.predicted).double().mean())
     return answers

@@ -167,15 +167,28 @@ class Binding:
         margin = 0 if self.survey is None else 2 if self.survey.local else None
         return budget.total(*self._cost(targets, room, margin), self.graph.x) <= self.memory
 
+    def chunk(self, field: Field) -> int:
+        """How many variants of a joint field fit the cache and the budget."""
+        if self.survey is not None:
+            if not self.survey.local:
+                return 1
+            field = field.grown.grown
+        ends = field.row_ends, field.edge_ends
+        sizes = budget.Sizes(*(torch.tensor(each)[:, None].float() for each in ends))
+        cost = self._pass_cost(sizes, _NO_ROOM)
+        return next(budget.batches(cost, sizes, self.graph.x, self.memory, True))[1]
+
+    def _pass_cost(self, sizes: budget.Sizes, room: Room) -> budget.Cost:
+        if self.survey is not None:
+            return budget.module_cost(self.survey.node_floats, self.survey.edge_floats, sizes)
+        assert self.program is not None
+        return budget.fused_cost(self.program, sizes, room.table)
+
     def _cost(
         self, targets: Tensor, room: Room, margin: int | None
     ) -> tuple[budget.Cost, budget.Sizes]:
         sizes, x = self._sizes(targets, margin), self.graph.x
-        if self.survey is None:
-            assert self.program is not None
-            cost = budget.fused_cost(self.program, sizes, room.table)
-        else:
-            cost = budget.module_cost(self.survey.node_floats, self.survey.edge_floats, sizes)
+        cost = self._pass_cost(sizes, room)
         if room.rim and margin == 0:  # a margin holds it already
             cost = budget.with_rim(cost, self._sizes(targets, 1), x)
         return budget.with_room(cost, room, sizes, x), sizes

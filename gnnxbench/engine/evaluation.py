@@ -170,7 +170,7 @@ class Pass:
         return self.keep * F.pad(gates, (0, 0, 0, len(self.keep) - len(gates)), value=1.0)
 
     @cached_property
-    def _choice(self) -> Tensor:
+    def choice(self) -> Tensor:
         """[n, V] rows of the table of noise and nodes."""
         features = self.features
         assert isinstance(features, Shifted | Swapped)
@@ -191,7 +191,7 @@ class Pass:
             return clean * features.factors.T[:rows, :, None].to(clean.dtype)
         if isinstance(features, Chosen):
             return perturb(features.table(op.weight), features.rows.T[:rows])
-        chosen = perturb(layout.table(op, features.pool), self._choice[:rows])
+        chosen = perturb(layout.table(op, features.pool), self.choice[:rows])
         return chosen.add_(self.base.value(op)) if isinstance(features, Shifted) else chosen
 
     def _attention(self, op: ops.Attention, reach: int) -> Tensor:
@@ -237,24 +237,24 @@ class Pass:
             if features is None:
                 table = layout.table(sent)
                 adjacency = messages.adjacency(reach, (layout.distinct[1], len(table)))
-                return _propagate(adjacency, table[:, None], weight, heads)
+                return head_propagate(adjacency, table[:, None], weight, heads)
             one_weight = weight is None or weight.size(1) == 1
             if isinstance(features, Chosen) and one_weight:
                 choice = features.rows.T[: adjacency.senders]
                 return perturb(features.table(sent.weight), choice, adjacency, weight)
             if isinstance(features, Shifted | Swapped) and one_weight:
-                table, choice = layout.table(sent, features.pool), self._choice[: adjacency.senders]
+                table, choice = layout.table(sent, features.pool), self.choice[: adjacency.senders]
                 if isinstance(features, Swapped):
                     return perturb(table, choice, adjacency, weight)
                 if op.stem and self.edited == {"features"}:
                     return perturb(table, choice, adjacency, weight).add_(self.base.value(op))
-        return _propagate(adjacency, self.value(sent, adjacency.senders), weight, heads)
+        return head_propagate(adjacency, self.value(sent, adjacency.senders), weight, heads)
 
     def _pool(self, op: ops.Pool, x: Tensor, gate: Tensor | None = None) -> Tensor:
         members, keep = self.layout.members, self.keep_nodes
         if gate is not None:
             shares = head_softmax(members, gate.index_select(0, members.source), keep)
-            return _propagate(members, x, shares, gate.size(2))
+            return head_propagate(members, x, shares, gate.size(2))
         if op.how == "max":
             return _largest(members, x.index_select(0, members.source), keep)
         total = propagate(members, x, keep)
@@ -268,7 +268,7 @@ def padded(values: Tensor, rows: int) -> Tensor:
     return values if len(values) == rows else F.pad(values, (0, 0, 0, 0, 0, rows - len(values)))
 
 
-def _propagate(adjacency: Adjacency, x: Tensor, weight: Tensor | None, heads: int) -> Tensor:
+def head_propagate(adjacency: Adjacency, x: Tensor, weight: Tensor | None, heads: int) -> Tensor:
     """[senders, V, heads * C] rows under [messages, V * heads] weights."""
     if heads == 1:
         return propagate(adjacency, x, weight)

@@ -12,7 +12,7 @@ from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency, propagate
 from gnnxbench.engine import ops
 from gnnxbench.engine.cones import forks
-from gnnxbench.engine.edit import Edit, FeatureEdit
+from gnnxbench.engine.edit import Edit, FeatureEdit, Swapped
 from gnnxbench.engine.evaluation import Pass, padded
 from gnnxbench.engine.features import FeatureGradient
 from gnnxbench.engine.layout import Layout
@@ -20,6 +20,7 @@ from gnnxbench.engine.ops import Op
 from gnnxbench.engine.probe import Attention, Erase, Probe, Stretches, Watched, gathered, gradients
 from gnnxbench.engine.program import Program
 from gnnxbench.engine.rules import Change, Cutter, Form, same
+from gnnxbench.engine.updating import Updater
 
 
 @dataclass(eq=False)
@@ -30,7 +31,13 @@ class FusedProbe(Probe):
     def layout(self) -> Layout:
         return Layout(self.program, self.field, self.features)
 
+    @cached_property
+    def updater(self) -> Updater:
+        return Updater(self.base)
+
     def _outputs(self, edit: Edit) -> Tensor:
+        if isinstance(edit.features, Swapped) and self.updater.takes(edit):
+            return self.updater(edit)
         return Pass(self.layout, self.base, edit).value(self.program.output).transpose(0, 1)
 
     def _feature_grad(self, edits: Iterator[FeatureEdit]) -> FeatureGradient:

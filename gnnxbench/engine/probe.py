@@ -208,9 +208,7 @@ class Probe(ABC):
             return self, field.members[0]
         nodes, rows = field.nodes.unique(return_inverse=True)
         joint = Field.joint(field.graph, nodes, field.depth)
-        own, wider = (len(each.nodes) + len(each.edges) for each in (field, joint))
-        # Its targets are many, so its rows are wide up to the last layers.
-        return replace(self, field=joint, chunk=max(1, self.chunk * own // (4 * wider))), rows
+        return replace(self, field=joint, chunk=self.binding.chunk(joint)), rows
 
     @torch.no_grad()
     def layer_outputs(self) -> tuple[list[Tensor], Tensor]:

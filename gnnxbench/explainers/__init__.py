@@ -43,5 +43,6 @@ EXPLAINERS: "Registry[Explainer]" = Registry(
         "kedge": Entry(".kedge:KEdge", "The learned edge gates of a gated model"),
         "knode": Entry(".kedge:KNode", "The learned node gates of a gated model"),
         "pool_attention": Entry(".pool_attention:PoolAttention", "Weights of attention pooling"),
+        "page": Entry(".page:PAGE", "Prototypes of each class of graphs"),
     },
 )

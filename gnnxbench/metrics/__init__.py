@@ -58,6 +58,10 @@ METRICS: "Registry[Metric]" = Registry(
         ),
         "delta_p": Entry(".delta:DeltaP", "AUROC for the edges whose erasure changes the class"),
         "sparsity": Entry(".sparsity:Sparsity", "Share of the field with a low score"),
+        "stability": Entry(".rerun:Stability", "Rank agreement under noise on the features"),
+        "sanity": Entry(
+            ".rerun:Sanity", "Rank agreement after the weights are drawn anew (lower is better)"
+        ),
         "auroc": Entry(".accuracy:AUROC", "Area under the ROC curve against ground truth"),
         "average_precision": Entry(
             ".accuracy:AveragePrecision", "Average precision against ground truth"

@@ -33,12 +33,13 @@ def test_each_form_equals_its_formula(pool, fuse):
 
 
 @pytest.mark.parametrize("fuse", [True, False])
-def test_node_tasks_take_only_the_all_layer_form(fuse):
+def test_node_tasks_leave_out_the_last_layer(fuse):
     model, data = zoo.net(ending="log"), zoo.random_graph(15, 22)
-    item = gnnxbench.explain(model, data, "gradcam:form=all", [4], fuse=fuse)[0]
     first, *_, grads = by_hand(model, data, 4)
-    torch.testing.assert_close(item.node_scores, (first * grads[0]).sum(1)[item.nodes])
-    for spec in ("cam", "gradcam:form=pooled", "gradcam:form=last"):
+    for spec in ("gradcam:form=all", "gradcam:form=last"):
+        item = gnnxbench.explain(model, data, spec, [4], fuse=fuse)[0]
+        torch.testing.assert_close(item.node_scores, (first * grads[0]).sum(1)[item.nodes])
+    for spec in ("cam", "gradcam:form=pooled"):
         with pytest.raises(gnnxbench.Unsupported, match="pools"):
             gnnxbench.explain(model, data, spec, [4], fuse=fuse)
     with pytest.raises(gnnxbench.Unsupported, match="two layers"):

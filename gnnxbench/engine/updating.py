@@ -14,7 +14,7 @@ from gnnx_kernels.perturb import perturb
 from gnnx_kernels.propagate import Adjacency
 from gnnxbench.engine import ops
 from gnnxbench.engine.edit import Edit, Swapped
-from gnnxbench.engine.evaluation import Pass, _propagate
+from gnnxbench.engine.evaluation import Pass, head_propagate
 from gnnxbench.engine.graph import spans
 from gnnxbench.engine.noise import Pool
 from gnnxbench.engine.ops import Op
@@ -70,7 +70,7 @@ class Updater:
 
     def _step(self, edit: Edit, pool: Pool) -> Tensor:
         whole = Pass(self.layout, self.base, edit)
-        choice = whole._choice
+        choice = whole.choice
         # An interrupted step must not pass for a finished one.
         last, self._last = self._last, None
         comparable = last is not None and last[0] is pool
@@ -88,10 +88,10 @@ class Updater:
 
     def _spread(self, changed: Tensor) -> Tensor:
         """[n, 1, 1] numbers that are positive where a row changes, to those one hop on."""
-        return _propagate(self.layout.incoming, changed, None, 1).add_(changed)
+        return head_propagate(self.layout.incoming, changed, None, 1).add_(changed)
 
     def _update(self, whole: Pass, pool: Pool, near: list[Tensor]) -> None:
-        layout, choice = self.layout, whole._choice
+        layout, choice = self.layout, whole.choice
 
         @cache
         def rows(hops: int) -> Tensor:
@@ -132,7 +132,7 @@ class Updater:
                 if isinstance(sent, ops.Project) and weights.width == 1:
                     fresh[op] = perturb(layout.table(sent, pool), choice, adjacency, weight)
                 else:
-                    fresh[op] = _propagate(adjacency, whole.value(sent), weight, weights.width)
+                    fresh[op] = head_propagate(adjacency, whole.value(sent), weight, weights.width)
             else:
                 part.values = {each: read(each, hops) for each in op.inputs}
                 fresh[op] = part.value(op)

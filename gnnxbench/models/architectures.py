@@ -54,8 +54,7 @@ class GraphConv(Architecture):
 
     def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
         (block,) = blocks
-        neighbours = block.project(x, conv.lin_rel.weight, conv.lin_rel.bias)
-        return neighbours.addmm_(first(x, block.outputs), conv.lin_root.weight.t())
+        return block.mix(x, conv.lin_rel.weight, conv.lin_root.weight, conv.lin_rel.bias)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +114,7 @@ class GAT(Architecture):
     def conv(self, inputs: int, outputs: int) -> nn.Module:
         return self.attention(inputs, outputs // self.heads, self.heads)
 
-    def layers(self, features: int, classes: int) -> tuple[list[nn.Module], nn.Linear | None]:
+    def layers(self, features: int, classes: int) -> tuple[list[nn.Module], nn.Module | None]:
         if self.head == "linear":
             return super().layers(features, classes)
         widths = [features, *self.layer_widths[:-1]]

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from gnnxbench.core.specs import Options
 from gnnxbench.engine.gates import gated_edges
 from gnnxbench.models.blocks import Block
-from gnnxbench.models.network import GraphClassifier, Network, NodeClassifier
+from gnnxbench.models.network import GraphClassifier, Network, NodeClassifier, perceptron
 
-Activation = Literal["relu", "elu", "none"]
+Activation = Literal["relu", "leaky_relu", "elu", "none"]
 Weighed = tuple[Tensor, Tensor | None]
 
 
@@ -24,6 +24,10 @@ def _widths(value: Any) -> str:
     if not widths or 0 in widths:
         raise ValueError("give a positive width for each layer, joined by dashes, as in 300-200")
     return "-".join(map(str, widths))
+
+
+def _hidden(value: Any) -> str:
+    return "none" if value in (None, "none") else _widths(value)
 
 
 def added(default: Any) -> Any:
@@ -40,11 +44,14 @@ class Architecture(Options):
     activation: Activation = "relu"
     normalize: bool = False  # scale each layer's output rows to unit length
     concat: bool = False  # the head reads every layer, not only the last
+    # Hidden widths of the head. Each has the activation, and then batch normalisation.
+    mlp: Annotated[str, BeforeValidator(_hidden)] = added("none")
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     features: Literal["auto", "given", "degree"] = "auto"
 
     epochs: PositiveInt = 100
     lr: Annotated[float, Field(gt=0)] = 0.01
+    schedule: Literal["constant", "one_cycle"] = added("constant")  # one cycle peaks at `lr`
     weight_decay: NonNegativeFloat = 0.0
     batch_size: PositiveInt = 64  # graphs; a node task is one batch
     starts: PositiveInt = 1  # initialisations to choose from, on validation data
@@ -89,14 +96,19 @@ class Architecture(Options):
         }
         options["concat"] = self.concat and head is not None
         if graphs:
-            width = classes if head is None else head.in_features
+            width = classes if head is None else self._state_width
             return GraphClassifier(convs, head, pool=self.pool, width=width, **options)
         return NodeClassifier(convs, head, **options)
 
-    def layers(self, features: int, classes: int) -> tuple[list[nn.Module], nn.Linear | None]:
+    def layers(self, features: int, classes: int) -> tuple[list[nn.Module], nn.Module | None]:
         """The convolutions, and the head."""
-        convs, widths = self.convs(features), self.conv_widths()
-        return convs, nn.Linear(sum(widths) if self.concat else widths[-1], classes)
+        hidden = [] if self.mlp == "none" else map(int, self.mlp.split("-"))
+        widths = [self._state_width, *hidden, classes]
+        return self.convs(features), perceptron(widths, self.activation)
+
+    @property
+    def _state_width(self) -> int:
+        return sum(self.conv_widths()) if self.concat else self.conv_widths()[-1]
 
     def own_loss(self, network: Network) -> Tensor | float:
         """What the last training pass adds to the task's loss."""

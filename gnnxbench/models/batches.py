@@ -11,11 +11,12 @@ from torch_geometric.data import Data
 from torch_geometric.utils import cumsum, index_to_mask
 
 from gnnxbench.models.base import Architecture
-from gnnxbench.models.blocks import Block, first, trim
+from gnnxbench.models.blocks import Block, DocumentBlock, first, trim
 from gnnxbench.models.network import GraphClassifier, Parts
 from gnnxbench.models.sparse import compress
 
 GRAPHS_AT_ONCE = 1024  # where no step is taken; this bounds the memory
+DOCUMENTS_AT_ONCE = 32
 
 
 class Whole(NamedTuple):
@@ -96,6 +97,11 @@ class Collator:
     data: Data | list[Data]
     device: torch.device
     gated: bool = False
+    documents: bool = False  # whether the graphs are texts
+
+    @property
+    def _at_once(self) -> int:
+        return DOCUMENTS_AT_ONCE if self.documents else GRAPHS_AT_ONCE
 
     def batch(self, items: Tensor) -> Batch:
         """The receptive field of some nodes, or the union of some graphs."""
@@ -109,14 +115,15 @@ class Collator:
         if not self.architecture.trims:
             return Untrimmed(whole, graph, y, every)
         edges, _ = self.architecture.weigh(whole.edge_index, None, count)
-        block = Block.cut(edges, torch.arange(edges.size(1), device=device), count, count)
+        kind = DocumentBlock if self.documents else Block
+        block = kind.cut(edges, torch.arange(edges.size(1), device=device), count, count)
         return Trimmed(
             whole, graph, y, self.architecture, whole.x, every, whole.edge_index, every, [block]
         )
 
-    def batches(self, items: Tensor, graphs: int = GRAPHS_AT_ONCE) -> list[Batch]:
+    def batches(self, items: Tensor, graphs: int | None = None) -> list[Batch]:
         """One batch of all the nodes, or even batches of at most so many graphs."""
-        count = -(-len(items) // graphs) if isinstance(self.data, list) else 1
+        count = -(-len(items) // (graphs or self._at_once)) if isinstance(self.data, list) else 1
         return [self.batch(part) for part in items.tensor_split(count)]
 
     @cached_property
@@ -125,8 +132,8 @@ class Collator:
         if isinstance(self.data, Data):
             x, sparse = self.data.x.to(self.device), self.gated and self.architecture.trims
             return [Whole(compress(x) if sparse else x, self.data.edge_index.to(self.device))]
-        starts = range(0, len(self.data), GRAPHS_AT_ONCE)
-        return [self._union(self.data[start : start + GRAPHS_AT_ONCE])[0] for start in starts]
+        starts = range(0, len(self.data), self._at_once)
+        return [self._union(self.data[start : start + self._at_once])[0] for start in starts]
 
     def _field(self, data: Data, items: Tensor) -> Batch:
         architecture, (whole,) = self.architecture, self.wholes

@@ -1,12 +1,13 @@
 """The part of a graph that each layer needs in order to compute some nodes exactly."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency, propagate
 
 
@@ -44,6 +45,38 @@ class Block:
         if isinstance(x, Tensor):
             return F.linear(self.gather(x), matrix, bias)
         return self.gather(F.linear(x, matrix)) + bias
+
+    def mix(self, x: Tensor, matrix: Tensor, own: Tensor, bias: Tensor) -> Tensor:
+        """`project(x, matrix, bias)`, plus each output's own row of `x` times `own.T`."""
+        return self.project(x, matrix, bias).addmm_(first(x, self.outputs), own.t())
+
+
+class DocumentBlock(Block):
+    """Whole documents, whose thousands of rows leave nearly all the time to the dense products."""
+
+    def mix(self, x: Tensor, matrix: Tensor, own: Tensor, bias: Tensor) -> Tensor:
+        # One product serves both weights, and the messages travel on its narrower side.
+        if x.size(1) <= len(matrix):
+            both = torch.cat([self.gather(x), x], 1)
+            return _Dense.apply(both, torch.cat([matrix, own], 1), bias)
+        both = _Dense.apply(x, torch.cat([matrix, own]), F.pad(bias, (len(bias), 0)))
+        sent, kept = both.chunk(2, 1)
+        return self.gather(sent).add_(kept)
+
+
+class _Dense(torch.autograd.Function):
+    """The kernel `linear`, with gradients for its weights too."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return linear(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        grad_x = linear(grad, weight.t()) if ctx.needs_input_grad[0] else None
+        return grad_x, linear(x.t(), grad.t()).t(), grad.sum(0)
 
 
 def first(x: Tensor, rows: int) -> Tensor:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import OneCycleLR
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.models.base import Architecture
@@ -22,6 +23,7 @@ QUICK_SHARE = 5  # a quick training has this many times fewer epochs
 MAX_GRADIENT_NORM = 2.0
 # A validation loss under which, with no mistakes left, further training is not worth its time.
 SETTLED = 0.02
+CALIBRATION = 16  # training batches that give batch normalisation its test-time statistics
 
 # For twins.
 PATIENCE = 25  # checks in a row that meet `remove`, and improve neither the score nor the loss
@@ -84,14 +86,25 @@ class Trainer:
         self.optimizer = torch.optim.Adam(
             self.own, lr=architecture.lr, weight_decay=architecture.weight_decay, fused=True
         )
-        self.decay = GATE_DECAY ** (1 / (epochs * len(train)))
+        steps = epochs * len(train)
+        cycles = architecture.schedule == "one_cycle"
+        self.cycle = OneCycleLR(self.optimizer, architecture.lr, steps) if cycles else None
+        self.norms = [each for each in network.head.modules() if isinstance(each, nn.BatchNorm1d)]
+        if self.norms and min(len(batch.y) for batch in train) < 2:
+            raise InputError(
+                f"mlp={architecture.mlp} normalises over each batch, and one has a single item; "
+                "raise batch_size, or set mlp=none"
+            )
+        self.decay, self.gate_optimizer = GATE_DECAY ** (1 / steps), None
         if self.gate is not None:
             # Adam moves each weight by about its rate, and so a logit by that times a row's norm.
             x = train[0].whole.x
             rate = GATE_STEP / (row_norm(x if encoder is None else encoder(x)) or 1.0)
-            for name, parameter in self.gate.named_parameters():
-                lr = rate if name == "weight" else GATE_RATE
-                self.optimizer.add_param_group({"params": parameter, "lr": lr, **GATE_ADAM})
+            groups = [
+                {"params": parameter, "lr": rate if name == "weight" else GATE_RATE, **GATE_ADAM}
+                for name, parameter in self.gate.named_parameters()
+            ]
+            self.gate_optimizer = torch.optim.Adam(groups, fused=True)
 
     def loss(self, batch: Batch) -> Tensor:
         loss = self.objective.loss(batch.logits(self.model), batch.y) + self.own_loss()
@@ -104,8 +117,26 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(self.own, MAX_GRADIENT_NORM, foreach=True)
             self.optimizer.step()
             self.optimizer.zero_grad()
-            for gates in self.optimizer.param_groups[1:]:
-                gates["lr"] *= self.decay
+            if self.cycle:
+                self.cycle.step()
+            if self.gate_optimizer:
+                self.gate_optimizer.step()
+                self.gate_optimizer.zero_grad()
+                for group in self.gate_optimizer.param_groups:
+                    group["lr"] *= self.decay
+
+    @torch.no_grad()
+    def calibrate(self) -> None:
+        """Measure what batch normalisation meets at test time.
+
+        Its running means trail the weights, and have seen sampled gates and dropout.
+        """
+        self.model.eval()
+        for norm in self.norms:
+            norm.reset_running_stats()
+            norm.train().momentum = None  # an even mean over the batches
+        for batch in self.train[:CALIBRATION] if self.norms else ():
+            batch.logits(self.model)
 
 
 @torch.no_grad()
@@ -151,6 +182,7 @@ def fit(
             trainer.epoch()
             if remaining % interval or (missed := miss(trainer.model) if miss else 0) > least_miss:
                 continue
+            trainer.calibrate()
             accuracy, loss, roc_auc = objective.evaluate(trainer.model, val)
             score = accuracy if roc_auc is None else roc_auc, -loss
             if loss < torch.inf and (missed < least_miss or score > best_score):

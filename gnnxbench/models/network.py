@@ -1,6 +1,7 @@
 """The plain PyG modules that every architecture builds."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -13,13 +14,24 @@ from torch_geometric.utils import cumsum
 from gnnxbench.engine.gates import Gated
 from gnnxbench.models.kedge import HardGate
 from gnnxbench.models.states import StateConv, States
+from gnnxbench.models.words import WordVectors
 
 # The width of the attention pooling's gate in Nauen (2021), Table 4.
 GATE_WIDTH = 5
+_ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "elu": nn.ELU, "none": nn.Identity}
+
+
+def perceptron(widths: list[int], activation: str) -> nn.Module:
+    """Linear layers, with the activation and batch normalisation between: Nauen (2021), Table 7."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers += [nn.Linear(inputs, outputs), _ACTIVATIONS[activation](), nn.BatchNorm1d(outputs)]
+    last = nn.Linear(*widths[-2:])  # type: ignore[arg-type]
+    return nn.Sequential(*layers, last) if layers else last
 
 
 class Network(nn.Module):
-    """Convolutions, each with its activation and dropout, and then a linear head.
+    """Convolutions, each with its activation and dropout, and then a head.
 
     Without a head, the last convolution gives the logits, and has no activation.
     """
@@ -27,7 +39,7 @@ class Network(nn.Module):
     def __init__(
         self,
         convs: Iterable[nn.Module],
-        head: nn.Linear | None,
+        head: nn.Module | None,
         *,
         activation: str,
         normalize: bool,
@@ -38,7 +50,7 @@ class Network(nn.Module):
         self.convs = nn.ModuleList(convs)
         self.head = head or nn.Identity()
         self.activated = len(self.convs) - (head is None)
-        self.activation = activation
+        self.activation = _ACTIVATIONS[activation]()
         self.normalize = normalize
         self.dropout = dropout
         self.concat = concat
@@ -48,8 +60,7 @@ class Network(nn.Module):
             return x
         if self.normalize:
             x = F.normalize(x, dim=-1)
-        if self.activation != "none":
-            x = F.relu(x) if self.activation == "relu" else F.elu(x)
+        x = self.activation(x)
         return F.dropout(x, self.dropout, self.training) if self.dropout else x
 
     def join(self, states: list[Tensor]) -> Tensor:
@@ -77,7 +88,7 @@ class GraphClassifier(Network):
     def __init__(
         self,
         convs: Iterable[nn.Module],
-        head: nn.Linear | None,
+        head: nn.Module | None,
         *,
         pool: str,
         width: int,  # of what is pooled
@@ -122,7 +133,7 @@ class Encoder(nn.Module):
 class Encoded(nn.Module):
     """A classifier of graphs with integer features."""
 
-    def __init__(self, encoder: Encoder, model: nn.Module) -> None:
+    def __init__(self, encoder: Encoder | WordVectors, model: nn.Module) -> None:
         super().__init__()
         self.encoder, self.model = encoder, model
 
@@ -133,7 +144,7 @@ class Encoded(nn.Module):
 class Parts(NamedTuple):
     """A built-in model, in the order in which it runs."""
 
-    encoder: Encoder | None
+    encoder: Encoder | WordVectors | None
     gate: HardGate | None
     network: Network
 

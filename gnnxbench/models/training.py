@@ -13,15 +13,19 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from gnnxbench.core.cache import Stored, remember
+from gnnxbench.core.errors import InputError
 from gnnxbench.models.base import Architecture
 from gnnxbench.models.batches import Collator, Whole
 from gnnxbench.models.features import choose_features
 from gnnxbench.models.fitting import Objective, final_gates, fit
 from gnnxbench.models.gating import Gating
 from gnnxbench.models.network import Encoder, Parts
-from gnnxbench.models.store import Checkpoint, remember
+from gnnxbench.models.words import WordVectors
 
-QUICK_ITEMS = 8192  # that a quick training learns from, at most
+# Raise this when a change to the networks or their training makes stored weights stale.
+FORMAT = 2
+QUICK_ITEMS, QUICK_DOCUMENTS = 8192, 512  # that a quick training learns from, at most
 TOLERANCE = 0.01  # within which a share of removed gates meets `remove`
 
 
@@ -58,36 +62,46 @@ def train(
     device: torch.device | str = "cpu",
     imbalanced: bool = False,
     gating: Gating | None = None,
+    vectors: Tensor | None = None,
     stored_only: bool = False,
 ) -> Trained:
     """Train a classifier of the nodes of one graph, or of a list of graphs, or load it.
 
     `digest` identifies the data and its split. Every device shares one stored model. Two
     `imbalanced` classes are weighted, and judged by ROC-AUC. With `gating`, the model is the
-    architecture's gated twin. With `stored_only`, a model that the cache lacks raises `Untrained`.
+    architecture's gated twin. With `vectors`, the features are ids of its rows. With `stored_only`,
+    a model that the cache lacks raises `Untrained`.
     """
     where = torch.device(device)
+    documents = vectors is not None
+    if documents and architecture.features == "degree":
+        raise InputError("features=degree cannot stand beside word vectors; leave it out")
     data, features = choose_features(architecture, data)
     graphs = data if isinstance(data, list) else [data]
-    sizes = None
-    if isinstance(data, list) and not data[0].x.is_floating_point():
+    words, sizes, width = None, None, graphs[0].x.size(-1)
+    if vectors is not None:
+        words, width = WordVectors(vectors, (graphs[i] for i in train.tolist())), vectors.size(1)
+    elif isinstance(data, list) and not data[0].x.is_floating_point():
         sizes = (torch.cat([graph.x for graph in data]).amax(0) + 1).tolist()
+        width = architecture.layer_widths[0]
 
     def build() -> nn.Module:
-        width = architecture.layer_widths[0] if sizes else graphs[0].x.size(1)
         network = architecture.build(width, classes, graphs=isinstance(data, list))
-        encoder = Encoder(sizes, width) if sizes else None
+        encoder = Encoder(sizes, width) if sizes else words
         return Parts(encoder, gating.build(width) if gating else None, network).assemble().to(where)
 
-    def make() -> Checkpoint:
+    def make() -> Stored:
         if stored_only:
             raise Untrained
         start = perf_counter()
-        collator = Collator(architecture, data, where, gated=gating is not None)
+        collator = Collator(
+            architecture, data, where, gated=gating is not None, documents=documents
+        )
         remove = gating.remove if gating and gating.can_close else None
         miss = None if remove is None else partial(_miss, remove, collator.wholes)
         with _seeded(seed, where), torch.enable_grad():
-            items = train[torch.randperm(len(train))][: QUICK_ITEMS if quick else None]
+            few = QUICK_DOCUMENTS if documents else QUICK_ITEMS
+            items = train[torch.randperm(len(train))][: few if quick else None]
             batches = collator.batches(items, architecture.batch_size)
             counts = torch.cat([batch.y for batch in batches]).bincount(minlength=classes)
             objective = Objective(1 / counts if imbalanced else None)
@@ -105,10 +119,11 @@ def train(
             # Equal rows can be rounded differently by vectorised code.
             collapsed = torch.allclose(gates, gates[:1], rtol=0, atol=1e-5)
             facts |= {"removed": _removed(gates), "collapsed": collapsed}
-        return Checkpoint(model.cpu().state_dict(), facts | {"seconds": perf_counter() - start})
+        return Stored(model.cpu().state_dict(), facts | {"seconds": perf_counter() - start})
 
     kind = type(architecture)
     key = {
+        "format": FORMAT,
         "architecture": f"{kind.__module__}.{kind.__qualname__}",
         "options": architecture.recorded,
         "gating": gating and {"over": gating.over, **gating.gate_options},
@@ -117,10 +132,10 @@ def train(
         "seed": seed,
         "quick": quick,
     }
-    checkpoint = remember(cache, key, make)
+    checkpoint = remember(cache / "models", key, make)
     with _seeded(seed, where):
         module = build()
-    module.load_state_dict(checkpoint.weights)
+    module.load_state_dict(checkpoint.tensors)
     return Trained(
         module=module.eval(),
         data=data,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gnnxbench.datasets import DATASETS
-from gnnxbench.datasets.files import Files
+from gnnxbench.datasets.files import Files, Missing
 from gnnxbench.models import MODELS
 from gnnxbench.models.training import train
 
@@ -16,7 +16,7 @@ def train_on(tmp_path):
 
     def train_on(dataset, spec, **changes):
         architecture = MODELS.create(spec, dataset.model_options[spec.partition(":")[0]])
-        names = "train", "val", "test", "classes", "digest", "imbalanced"
+        names = "train", "val", "test", "classes", "digest", "imbalanced", "vectors"
         given = {name: getattr(dataset, name) for name in names}
         given |= {"seed": 0, "cache": tmp_path, "quick": False, "device": "cpu"}
         return train(architecture, dataset.data, **given | changes)
@@ -34,6 +34,9 @@ def load(tmp_path_factory):
         if source.remotes and not folder:
             pytest.skip("GNNXBENCH_DATA is not set")
         scratch = tmp_path_factory.mktemp("cache")
-        return source.load(Files(Path(folder) if folder else None, scratch, offline=True))
+        try:
+            return source.load(Files(Path(folder) if folder else None, scratch, offline=True))
+        except Missing as error:  # A data directory may lack the largest files.
+            pytest.skip(str(error))
 
     return load

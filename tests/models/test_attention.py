@@ -77,5 +77,11 @@ def test_supergats_negative_edges_follow_the_seed_alone(load, train_on, tmp_path
 
 def test_added_options_leave_the_keys_of_stored_weights_alone():
     plain, changed = MODELS.create("gat"), MODELS.create("gat:head=none,bias=false,keep=last")
-    assert asdict(plain).keys() - plain.recorded.keys() == {"head", "bias", "keep"}
+    assert asdict(plain).keys() - plain.recorded.keys() == {
+        "head",
+        "bias",
+        "keep",
+        "mlp",
+        "schedule",
+    }
     assert changed.recorded == asdict(changed)

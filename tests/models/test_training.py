@@ -10,9 +10,10 @@ import pytest
 import torch
 
 from gnnxbench import InputError
+from gnnxbench.core import cache
 from gnnxbench.datasets import DATASETS
 from gnnxbench.datasets.files import Files
-from gnnxbench.models import fitting, store, training
+from gnnxbench.models import fitting, training
 
 SPEC = "gcn:epochs=10,dropout=0.3"
 
@@ -92,7 +93,7 @@ def test_each_part_of_the_key_counts(dataset, train_on, fits, monkeypatch):
         train_on(dataset, SPEC, **change)
     for spec in (f"{SPEC},lr=0.02", "gin:epochs=2", "graphconv:epochs=2"):
         train_on(dataset, spec)
-    monkeypatch.setattr(store, "FORMAT", store.FORMAT + 1)
+    monkeypatch.setattr(training, "FORMAT", training.FORMAT + 1)
     train_on(dataset, SPEC)
     assert len(fits) == 8
 
@@ -117,19 +118,19 @@ def test_a_damaged_entry_is_rebuilt(dataset, train_on, fits, tmp_path, damage):
 
 
 def test_racing_callers_make_one_entry(tmp_path, monkeypatch):
-    both_missed, made, lock = Barrier(2, timeout=60), [], store.FileLock
+    both_missed, made, lock = Barrier(2, timeout=60), [], cache.FileLock
 
     def lock_together(path):
         both_missed.wait()
         return lock(path)
 
     def make():
-        made.append(store.Checkpoint({"weight": torch.tensor([len(made)])}, {}))
+        made.append(cache.Stored({"weight": torch.tensor([len(made)])}, {}))
         return made[-1]
 
-    monkeypatch.setattr(store, "FileLock", lock_together)
+    monkeypatch.setattr(cache, "FileLock", lock_together)
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda _: store.remember(tmp_path, {}, make), range(2)))
+        results = list(pool.map(lambda _: cache.remember(tmp_path, {}, make), range(2)))
     assert len(made) == 1
     assert results[0].digest == results[1].digest
 

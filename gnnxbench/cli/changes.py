@@ -28,7 +28,7 @@ def show(found: Changes, console: Console) -> None:
     slower = (timing for timing in found.timings if timing.slower)
     section("Slower", [f"{timing.place}: {timing.ratio:.2f}x" for timing in slower])
     verdict = counted(found.regressions, "regression") if found.regressions else "No regression"
-    if found.compared or found.timings or found.losses:
+    if found.compared or found.regressions:
         console.print(f"{verdict}. {counted(found.compared, 'score')} compared.")
 
 

@@ -88,8 +88,8 @@ def compare(
         show(found, console())
         if found.regressions:
             raise typer.Exit(FAILED)
-        if not (found.compared or found.timings):
+        if not found.compared:
             raise InputError(
-                f"{before} and {after} did different work, and have nothing to compare. "
+                f"{before} and {after} did different work, and have no score to compare. "
                 "Give both runs the same command"
             )

@@ -4,7 +4,7 @@ A target is laid out once, and an explainer adds only a digit for each node and 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -12,19 +12,24 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from gnnxbench.harness.cell import BASELINE, Cell, Prototype
 from gnnxbench.harness.store import Store
-from gnnxbench.report.sketch import Ids, Lines, adjacency, layout, shades, symbols
+from gnnxbench.report.samples import Sample, samples
+from gnnxbench.report.sketch import (
+    Ids,
+    Lines,
+    adjacency,
+    atoms_of,
+    is_document,
+    layout,
+    shades,
+    symbols,
+)
 from gnnxbench.report.statistics import Array
 from gnnxbench.report.text import highlight, token_scores
 from gnnxbench.report.wording import counted
 
-if TYPE_CHECKING:
-    from gnnxbench.core.explanations import Explanation
-
 # More than this cannot be told apart in a small picture. A node's field is the denser.
 _LINES = {"node": 48, "graph": 160}
 _EXPLAINERS, _TEXT_EXPLAINERS, _PROTOTYPES = 48, 8, 24
-# A cell's explanations are read whole, so where fields are large, fewer explainers are drawn.
-_EDGES_READ, _FEWEST_EXPLAINERS = 3_000_000, 4
 
 
 class Figure(NamedTuple):
@@ -46,55 +51,40 @@ class Exhibit(NamedTuple):
 def gallery(store: Store, cells: Sequence[Cell]) -> list[Exhibit]:
     """For the finished `cells` of one table and seed, best first."""
     explained = [cell for cell in cells if cell.kind == "explainer" and cell.result]
-    facts = store.exhibits(explained[0]) if explained else {}
-    is_text = any("text" in one for one in facts.values())
-    items = _read(store, explained if facts else [], list(facts), is_text)
-    exhibits = [
-        (_document if is_text else _field)(items[target], facts[target])
-        for target in facts
-        if items[target]
-    ]
-    return exhibits + [
-        _prototypes(cell) for cell in cells if cell.result and cell.result.prototypes
-    ]
+    exhibits = list(_targets(store, explained)) if explained else []
+    return exhibits + [_prototypes(one) for one in cells if one.result and one.result.prototypes]
 
 
-def _read(
-    store: Store, cells: Sequence[Cell], targets: Sequence[int], is_text: bool
-) -> dict[int, dict[str, "Explanation"]]:
-    """Each target's explanations by the best explainers, and last by the baseline."""
-    items: dict[int, dict[str, Explanation]] = {target: {} for target in targets}
-    room, edges = _TEXT_EXPLAINERS if is_text else _EXPLAINERS, 0
-    for position, cell in enumerate(sorted(cells, key=lambda c: c.explainer.spec == BASELINE)):
-        full = position + 1 >= room or (edges > _EDGES_READ and position >= _FEWEST_EXPLAINERS)
-        if (full and cell.explainer.spec != BASELINE) or not (found := store.explanations(cell)):
-            continue
-        edges += len(found.tensors["edges"])
-        ids = found.targets.tolist()
-        for target in set(targets) & set(ids):
-            items[target][cell.explainer.spec] = found[ids.index(target)]
-    return items
+def _targets(store: Store, cells: Sequence[Cell]) -> Iterator[Exhibit]:
+    facts, task = store.exhibits(cells[0]), cells[0].task
+    names = dict(zip(task.target_ids, task.target_names or (), strict=False)) if task else {}
+    most = _TEXT_EXPLAINERS if any(map(is_document, facts.values())) else _EXPLAINERS
+    for target, items in samples(store, cells, list(facts), most).items():
+        if items:
+            is_text = is_document(facts[target]) and next(iter(items.values())).task == "graph"
+            exhibit = (_document if is_text else _field)(items, facts[target])
+            yield exhibit._replace(title=f"{exhibit.title} {names.get(target, target)}")
 
 
-def _document(items: Mapping[str, "Explanation"], facts: Mapping[str, Any]) -> Exhibit:
+def _document(items: Mapping[str, Sample], facts: Mapping[str, Any]) -> Exhibit:
     tokens, figures = facts["text"].split(" "), []
     if "token_mask" in facts:
         marked = highlight(tokens, {"human rationale": facts["token_mask"]})
         figures.append(Figure(None, text=marked))
     for name, item in items.items():
-        scores = token_scores(item.node_scores.double(), facts["token_node"])
+        scores = token_scores(item.node_scores, facts["token_node"])
         figures.append(Figure(name, text=highlight(tokens, {name: scores})))
     first = next(iter(items.values()))
-    return Exhibit(f"document {first.target}", f"Predicted {first.predicted:g}.", figures)
+    return Exhibit("document", f"Predicted {first.predicted:g}.", figures)
 
 
-def _field(items: Mapping[str, "Explanation"], facts: Mapping[str, Any]) -> Exhibit:
+def _field(items: Mapping[str, Sample], facts: Mapping[str, Any]) -> Exhibit:
     first = next(iter(items.values()))
-    ids, edge_ids = first.nodes.numpy(), first.edges.numpy()
+    ids, edge_ids = first.nodes, first.edges
     lines = Lines(ids, first.ends)
     # Shades of the nodes and of the lines. A cell from another version can have other fields.
     shaded: dict[str | None, tuple[Array, Array]] = {
-        name: (shades(item.node_scores.double()), shades(lines.scores(item.edge_scores.double())))
+        name: (shades(item.node_scores), shades(lines.scores(item.edge_scores)))
         for name, item in items.items()
         if np.array_equal(item.nodes, ids) and np.array_equal(item.edges, edge_ids)
     }
@@ -117,18 +107,14 @@ def _field(items: Mapping[str, "Explanation"], facts: Mapping[str, Any]) -> Exhi
             " explainers' best" + ("." if target is None else ", with their paths to the target.")
         )
 
-    sketch = _sketch(
-        len(nodes),
-        np.searchsorted(nodes, lines.ends[kept]),
-        np.take(facts["atoms"], ids[nodes]).tolist() if "atoms" in facts else None,
-    )
+    atoms = atoms_of(facts, ids[nodes])
+    sketch = _sketch(len(nodes), np.searchsorted(nodes, lines.ends[kept]), atoms)
     sketch["target"] = None if target is None else int(np.searchsorted(nodes, target))
     figures = [
         Figure(name, name or "ground truth", _digits(of_nodes[nodes]), _digits(of_lines[kept]))
         for name, (of_nodes, of_lines) in shaded.items()
     ]
-    kind = "molecule" if "atoms" in facts else first.task
-    return Exhibit(f"{kind} {first.target}", remark, figures, sketch)
+    return Exhibit("molecule" if atoms and target is None else first.task, remark, figures, sketch)
 
 
 def _best_lines(shaded: Sequence[Array], limit: int) -> Ids:

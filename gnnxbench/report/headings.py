@@ -23,14 +23,14 @@ def by_table(rows: Iterable[Row]) -> list[list[Row]]:
 
 
 def headed(rows: Sequence[Row]) -> dict[Heading, list[Row]]:
-    """The tables of `rows`, by dataset and model."""
-    devices = {row.device for row in rows}
+    """The tables that have results, by dataset and model."""
+    devices = {row.device for row in rows if row.status == "ok"}
 
     def heading(row: Row) -> Heading:
         parts = row.model, row.device if len(devices) > 1 else None
         return Heading(row.dataset, " / ".join(filter(None, parts)))
 
-    tables = sorted(by_table(rows), key=lambda table: heading(table[0]))
+    tables = sorted(filter(named, by_table(rows)), key=lambda table: heading(table[0]))
     uses = Counter(heading(table[0]) for table in tables)
     found = {}
     for table in tables:

@@ -17,7 +17,7 @@ from gnnxbench.harness.store import Store, write_atomically
 from gnnxbench.report import wording
 from gnnxbench.report.board import Board, stored
 from gnnxbench.report.gallery import gallery
-from gnnxbench.report.headings import headed
+from gnnxbench.report.headings import by_table, headed, named
 from gnnxbench.report.rows import tables
 from gnnxbench.report.schema import Leaderboard
 from gnnxbench.report.sections import Section, ranks
@@ -55,23 +55,24 @@ class _Room:
 
 def render(leaderboard: Leaderboard, cells: Sequence[Cell], store: Store) -> str:
     parts: Any = _templates().get_template("parts.html").module
-    room, shown, setbacks = _Room(), {}, []
-    found = headed(leaderboard.rows)
-    scored = {heading: any(row.status == "ok" for row in rows) for heading, rows in found.items()}
-    sections = [Section(heading, rows) for heading, rows in found.items() if scored[heading]]
-    for section in sections:
-        if part := room.admit("tables", parts.results(section)):
-            shown[section] = part
-    for heading, rows in found.items():
-        if not scored[heading]:
-            setbacks.append(room.admit("setbacks", parts.setback(heading, wording.notes(rows))))
-    standings = [room.admit("ranks", parts.standings(one)) for one in ranks(list(shown))]
+    room = _Room()
+    sections = [Section(heading, rows) for heading, rows in headed(leaderboard.rows).items()]
+    shown = {one: part for one in sections if (part := room.admit("tables", parts.results(one)))}
+    setbacks = [
+        room.admit("setbacks", parts.setback(rows[0], wording.notes(rows)))
+        for rows in by_table(leaderboard.rows)
+        if not named(rows)
+    ]
+    standings = [
+        room.admit("ranks", parts.standings(one, hidden=position > 0))
+        for position, one in enumerate(ranks(list(shown)))
+    ]
 
-    by_table, galleries = tables(cells), {}
+    members, galleries = tables(cells), {}
     for section in _by_turns(shown):
         if len(galleries) == _GALLERIES:
             room.left_out["galleries"] += 1
-        elif exhibits := gallery(store, _first_seed(section, by_table[section.table])):
+        elif exhibits := gallery(store, _first_seed(section, members[section.table])):
             part = parts.gallery(section, exhibits, len(shown) <= _OPEN_GALLERIES or not galleries)
             galleries[section] = room.admit("galleries", part)
 

@@ -8,14 +8,17 @@ from numpy.typing import ArrayLike
 
 from gnnxbench.core.explanations import Explanation
 from gnnxbench.report import text
-from gnnxbench.report.sketch import Lines, layout, shades, symbols
+from gnnxbench.report.sketch import Lines, atoms_of, is_document, layout, shades, symbols
 
 
 def draw(item: Explanation, top: int, ax: Axes | None) -> Axes:
-    if {"text", "token_node"} <= item.graph.keys():
+    if item.task == "graph" and is_document(item.graph):
         return text.draw(item, ax)
     ax = ax or plt.subplots(figsize=(6, 5))[1]
-    (_molecule if "atoms" in item.graph else _graph)(item, top, ax)
+    if atoms := atoms_of(item.graph, item.nodes.numpy()):
+        _molecule(item, atoms, top, ax)
+    else:
+        _graph(item, top, ax)
     ax.set_title(f"{item.task} {item.target}, predicted {item.predicted:g}")
     ax.set_axis_off()
     return ax
@@ -49,7 +52,7 @@ def _graph(item: Explanation, top: int, ax: Axes) -> None:
     )
 
 
-def _molecule(item: Explanation, top: int, ax: Axes) -> None:
+def _molecule(item: Explanation, atoms: list[int], top: int, ax: Axes) -> None:
     """All of it, since a part is another molecule. Bonds outside the `top` edges stay grey."""
     bonds, count = Lines(item.nodes, item.ends), len(item.nodes)
     scores = item.edge_scores.double().numpy()
@@ -59,13 +62,12 @@ def _molecule(item: Explanation, top: int, ax: Axes) -> None:
     # A bond's length in points, so that the atoms of a large molecule do not cover each other.
     inches = ax.bbox.size / ax.figure.dpi
     bond = min(48.0, float((72 * inches / (np.ptp(places, axis=0) + 2)).min()))
-    atoms = item.graph["atoms"]
     nx.draw_networkx(
         nx.empty_graph(count),
         dict(enumerate(places)),
         ax=ax,
         edgelist=bonds.ends.tolist(),
-        labels=dict(enumerate(symbols([int(atoms[node]) for node in item.nodes.tolist()]))),
+        labels=dict(enumerate(symbols(atoms))),
         node_size=(0.6 * bond) ** 2,
         node_color=plt.get_cmap("Oranges")(0.7 * np.array(_shades(item.node_scores.double()))),
         edgecolors="lightgray",

@@ -13,7 +13,7 @@ REMOVED: Final = "removed"
 # The first boards of this version lack these fields, and are valid all the same.
 _ADDED = {
     "Summary": {"deviation", "p_against", "pooled", "curve"},
-    "Row": {"kind"},
+    "Row": {"kind", "target_names", "notes"},
 }
 
 Count = Annotated[int, Field(ge=0)]
@@ -103,6 +103,10 @@ class Row(Documented):
     """Null unless the model is a gated twin."""
     explainer_options: Resolved
     target_ids: list[int] = Field(default_factory=list)
+    target_names: list[str] | None = None
+    """The targets' ids in a user's own files, in the order of `target_ids`."""
+    notes: list[str] = Field(default_factory=list)
+    """What reading the dataset left out or assumed."""
     data_hash: str | None = None
     weight_hashes: list[str] = Field(default_factory=list)
     """One for each seed."""

@@ -42,8 +42,9 @@ class Section:
     def own_flags(self, row: Row) -> list[str]:
         return [flag for flag in row.flags if flag in wording.FLAGS and flag not in self.flags]
 
-    def saturated(self, metric: str) -> bool:
-        return any(saturated(row, metric) for row in self.rows.values())
+    @cached_property
+    def saturated(self) -> set[str]:
+        return {m for m in self.metrics if any(saturated(row, m) for row in self.rows.values())}
 
     def ranked(self, metric: str) -> int:
         """How many rows have a rank by `metric`."""
@@ -62,7 +63,8 @@ class Section:
     def charts(self) -> dict[str, Any]:
         """What the charts need beside the table's cells. Rows are named by their position."""
         names = list(self.rows)
-        curved = next((name for name, one in self.metrics.items() if one.curve), None)
+        summaries = (item for row in self.rows.values() for item in row.scores.items())
+        curved = next((name for name, one in summaries if one.curve), None)
         curves = (row.metrics.get(curved or "") for row in self.rows.values())
         return {
             "seconds": [seconds(row) for row in self.rows.values()],

@@ -15,7 +15,7 @@ from gnnxbench.report.board import stored
 from gnnxbench.report.rows import columns, grouped, rows, tables
 from gnnxbench.report.schema import Leaderboard, Row
 
-_KEYS = ["dataset", "model", "device", "table", "explainer", "seed", "target"]
+_KEYS = ["dataset", "model", "device", "table", "explainer", "seed", "target", "target_name"]
 
 
 def choose(kind: str, asked: Sequence[str], known: Iterable[str]) -> list[str]:
@@ -85,7 +85,8 @@ class Selection:
                     }
                     if values and cell.task:
                         where = cell.dataset.spec, cell.model, cell.device, name
-                        keys = *where, cell.explainer.spec, cell.seed, cell.task.target_ids
+                        targets = cell.task.target_ids, cell.task.target_names or ""
+                        keys = *where, cell.explainer.spec, cell.seed, *targets
                         # A user's metric may be called `target`, and must not replace the ids.
                         scores = {m + "_score" * (m in _KEYS): v for m, v in values.items()}
                         parts.append(pd.DataFrame(dict(zip(_KEYS, keys, strict=True)) | scores))
@@ -93,7 +94,8 @@ class Selection:
             raise InputError("these results have no scores: no cell has run to its end")
         frame = pd.concat(parts, ignore_index=True)
         kept = choose("metric", self.metrics, frame.columns[len(_KEYS) :])
-        return frame[_KEYS + kept].sort_values("dataset", kind="stable", ignore_index=True)
+        keys = _KEYS if (frame["target_name"] != "").any() else _KEYS[:-1]
+        return frame[keys + kept].sort_values("dataset", kind="stable", ignore_index=True)
 
 
 def _narrowed(row: Row, metrics: Sequence[str]) -> Row:

@@ -1,5 +1,8 @@
 """What every picture of a graph shares: its lines, their shades, and where its nodes go."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
@@ -17,6 +20,20 @@ Lr Rf Db Sg Bh Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og
 """
 _SYMBOLS = dict(enumerate(_ELEMENTS.split(), start=1))
 _SWEEPS = 120
+
+
+def is_document(graph: Mapping[str, Any]) -> bool:
+    """A user's attribute can be called `text` and mean something else."""
+    text = graph.get("text")
+    return isinstance(text, str) and np.shape(graph.get("token_node", ())) == (text.count(" ") + 1,)
+
+
+def atoms_of(graph: Mapping[str, Any], nodes: Ids) -> list[int] | None:
+    """The atomic numbers of `nodes`, if that is what the attribute `atoms` holds."""
+    try:
+        return [int(graph["atoms"][node]) for node in nodes.tolist()]
+    except (LookupError, TypeError, ValueError, RuntimeError):
+        return None
 
 
 def symbols(atoms: ArrayLike) -> list[str]:

@@ -67,6 +67,7 @@ def _flags(row: Row) -> Iterator[str]:
 
 
 def _caveats(row: Row) -> Iterator[str]:
+    yield from (f"data: {note}" for note in row.notes)
     if row.kind == "prototypes":
         figures = (
             f"{name} {'-' if one.mean is None else format(one.mean, 'z.3f')}"

@@ -71,3 +71,16 @@ def test_caveats_name_the_rows_that_they_concern():
         "  odd: flag non_finite_scores (1 of 3)",
         "  odd: defined values, of 3: auroc 2",
     ]
+
+
+def test_truth_has_no_rank_and_prototypes_are_a_note():
+    measured = {"scores": [], "overall": {"density": 0.25, "accuracy": None}}
+    cells = [
+        finished("page", kind="prototypes", measured=measured),
+        finished("truth", scores([1, 1, 1]), kind="truth"),
+        finished("random"),
+    ]
+    *_, first, truth, page = shown(cells, 80).strip().splitlines()
+    assert first.split()[:3] == ["1", "random", "0.500*"]
+    assert truth.split() == ["-", "truth", "1.000", "1.00..1.00", "-"]
+    assert page == "  page: model-level prototypes, density 0.250, accuracy -"

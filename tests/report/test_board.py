@@ -9,6 +9,7 @@ from gnnxbench.harness.store import Store
 from gnnxbench.report.board import Board
 from gnnxbench.report.frame import to_frame
 from tests.harness.cells import ENVIRONMENT, finished, scores, stopped, task, weights
+from tests.report.folders import changed
 
 
 @pytest.fixture
@@ -154,6 +155,8 @@ def test_a_metric_with_fewer_seeds_than_its_row_is_flagged(board):
         (twin(remove=0.0, removed=0.03), ["level_not_reached"]),
         ({"measured": {"constant_targets": 3}}, ["constant_scores"]),
         ({"measured": {"non_finite_targets": 1}}, ["non_finite_scores"]),
+        ({"measured": {"shared_machine": True}}, ["shared_machine"]),
+        ({"weights": weights(accuracy=None)}, []),
     ],
 )
 def test_flags(board, changes, flags):
@@ -205,6 +208,52 @@ def test_a_row_timed_on_another_machine_is_flagged(board):
     rows = rows_of(board, finished("new", environment=faster))
     assert {row.explainer: row.flags for row in rows} == {"old": ["other_environment"], "new": []}
     assert board.read().environment == faster
+
+
+def test_a_pooled_mean_is_exact_and_its_interval_stays_in_range(board):
+    def pooled(shares):
+        return changed(scores(shares), pooled=True, worst=0)
+
+    (row,) = rows_of(
+        board,
+        finished("a", pooled([3, -1, 2, 0])),
+        finished("a", pooled([None, None, 2.5, -1.5]), seed=1),
+    )
+    summary = row.metrics["auroc"]
+    assert (summary.low, summary.mean, summary.high) == (0, pytest.approx(0.75), 1)
+    assert (summary.pooled, summary.count) == (True, 6)
+    assert summary.deviation == pytest.approx(np.std([1, 0.5], ddof=1))
+
+
+def test_rounding_breaks_no_tie(board):
+    rows = rows_of(board, finished("a", scores([0.3] * 9)), finished("b", scores([0.1 + 0.2] * 9)))
+    assert standings(rows) == {"a": (1, True), "b": (1, True)}
+
+
+def test_truth_and_prototypes_change_no_rank_and_no_tie(board):
+    values = np.random.default_rng(0).random((3, 30))
+    before = rows_of(board, finished("a", scores(values[0])), finished("b", scores(values[1])))
+    overall = [{"density": 0.2, "accuracy": None}, {"density": 0.4, "accuracy": None}]
+    *after, truth, page = rows_of(
+        board,
+        *(
+            finished("page", scores(values[0]), seed=seed, kind="prototypes", measured=measured)
+            for seed, measured in enumerate({"scores": [], "overall": one} for one in overall)
+        ),
+        *(finished("truth", scores(values[2] + 1), kind="truth", seed=seed) for seed in (0, 1)),
+    )
+    assert after == before
+    summary = truth.metrics["auroc"]
+    assert summary.mean == pytest.approx(values[2].mean() + 1)
+    assert (summary.rank, summary.tied, summary.p_value, truth.seconds_per_target) == (None,) * 4
+    assert page.metrics["density"].mean == pytest.approx(0.3)
+    assert (page.metrics["density"].rank, page.metrics["accuracy"].count) == (None, 0)
+
+
+def test_a_curve_is_the_mean_of_the_seeds(board):
+    curves = enumerate([[0, 0.5, 1], [0.5, 1, 1]])
+    cells = [finished("a", changed(scores([0] * 3), curve=c), seed=seed) for seed, c in curves]
+    assert rows_of(board, *cells)[0].metrics["auroc"].curve == [0.25, 0.75, 1]
 
 
 def test_frame_has_a_line_for_each_row(board):

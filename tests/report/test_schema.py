@@ -34,6 +34,7 @@ def test_a_real_run_validates(tmp_path, monkeypatch):
 
 def test_a_stored_run_of_version_1_still_opens():
     then = Leaderboard.model_validate_json((STORED / "leaderboard.json").read_bytes())
+    jsonschema.validate(json.loads((STORED / "leaderboard.json").read_text()), PUBLISHED)
     now = Board(Store(STORED)).read()
     assert now.environment == then.environment
     for new, old in zip(now.rows, then.rows, strict=True):

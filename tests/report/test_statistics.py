@@ -47,7 +47,8 @@ def test_repeating_a_seed_does_not_narrow_the_interval(random):
 def test_resamples_do_not_depend_on_other_rows_or_on_chunks(random, monkeypatch):
     values = random.normal(size=(4, 3, 7))
     together = resampled_means(values)
-    monkeypatch.setattr(statistics, "_CHUNK_ELEMENTS", 91)
+    monkeypatch.setattr(statistics, "_CHUNK_ELEMENTS", 4000)
+    monkeypatch.setattr(statistics, "_KEPT_TARGETS", 0)
     assert resampled_means(values[2:3])[0] == pytest.approx(together[2])
 
 

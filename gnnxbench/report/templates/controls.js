@@ -72,7 +72,11 @@ function chooseMetric() {
   for (const part of all(".standings")) part.hidden = part.dataset.metric !== metric;
   for (const one of results) {
     one.metric = one.header(metric) ?? one.headers[0];
-    if (one.metric) sort(one.metric);
+    if (!one.metric) continue;
+    // To the front, since in a wide table its column may be out of sight.
+    const index = one.metric.cellIndex;
+    if (index > 1) for (const row of one.metric.closest("table").rows) row.cells[0].after(row.cells[index]);
+    sort(one.metric);
   }
 }
 

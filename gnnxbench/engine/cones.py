@@ -26,11 +26,11 @@ class _Forked(Field):
 
 
 class Fork(NamedTuple):
-    """The last rows of the field's output are those of the erasures, in order."""
-
     field: Field
     kept: Tensor  # [e + n] False for the erased edges and loops
-    erasures: slice
+    # For each of the last rows of the field's output: which link is erased, and for what target.
+    erasure: Tensor
+    target: Tensor
 
 
 def _cones(field: Field, limit: int) -> tuple[Tensor, Tensor]:
@@ -84,10 +84,13 @@ def forks(field: Field, links: Tensor, limit: int, size: int) -> Iterator[Fork]:
         owner, pooled = field.node_owner[receivers[part]], None
         if field.depth is None:
             member, whose = spans(graph_ptr, owner)
-            pooled = find(whose, member), whose
+            pooled, read = (find(whose, member), whose), (torch.arange(len(owner)).to(owner), owner)
+        else:
+            copies = slice(field.rows(0), int(row_ends[0]))
+            read = variant[copies], original[copies]
         forked = _Forked(
             field.graph,
-            field.targets[owner],
+            field.targets if pooled is None else field.targets[owner],
             field.depth,
             nodes=field.nodes[original],
             node_owner=variant,
@@ -99,4 +102,4 @@ def forks(field: Field, links: Tensor, limit: int, size: int) -> Iterator[Fork]:
             edge_ends=tuple(edge_ends.tolist()),
             pooled=pooled,
         )
-        yield Fork(forked, kept, part)
+        yield Fork(forked, kept, read[0] + part.start, read[1])

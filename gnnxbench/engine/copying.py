@@ -2,17 +2,19 @@
 
 import copy
 import random
+from collections import OrderedDict
 from types import CellType, FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
 from torch_geometric.data import Data
 from torch_geometric.explain.algorithm.utils import clear_masks
+from torch_geometric.inspector import Inspector
 from torch_geometric.nn import MessagePassing
 
 from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.engine.nesting import leaves
 
 HALF = (torch.float16, torch.bfloat16)
 
@@ -48,12 +50,16 @@ def private_copy(model: nn.Module) -> nn.Module:
 
 
 def _deep_copy(model: nn.Module) -> nn.Module:
-    held = tree_leaves([vars(module) for module in model.modules()])
+    attributes = [value for module in model.modules() for value in vars(module).values()]
+    held = leaves(attributes)
     held += [value for each in held if isinstance(each, Data) for value in each.to_dict().values()]
     # Tensors that a forward pass left on the model cannot be copied with their autograd graph.
     memo: dict[int, Any] = {
         id(each): each.detach() for each in held if isinstance(each, Tensor) and each.grad_fn
     }
+    # Most of a module is empty tables of hooks, and PyG's record of its own signatures.
+    memo |= {id(e): type(e)() for e in attributes if type(e) in (dict, OrderedDict, set) and not e}
+    memo |= {id(each): each for each in attributes if type(each) is Inspector}
     # `deepcopy` shares functions, so a lambda that uses `self` would run the user's own layers.
     parts, cells = {id(module) for module in model.modules()}, []
     for function in held:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,9 +33,13 @@ class Features:
 
     @cached_property
     def _compressed(self) -> tuple[Tensor, Tensor, Tensor]:
-        row, column = self.x.nonzero(as_tuple=True)
+        if self.x.is_cpu:  # NumPy is four times as fast
+            flat = torch.from_numpy(np.flatnonzero(self.x.numpy() != 0))
+        else:
+            flat = self.x.flatten().nonzero().flatten()
+        row, column = flat // self.x.size(1), flat % self.x.size(1)
         ptr = offsets(torch.bincount(row, minlength=len(self.x)))
-        return ptr, column.contiguous(), self.x[row, column]
+        return ptr, column, self.x[row, column]
 
     def entries(self, nodes: Tensor) -> tuple[Adjacency, Tensor]:
         """Where `x[nodes]` is not zero, as edges from columns to rows, and its values there."""

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from gnnxbench.engine.graph import Graph, Piece, offsets, repeats, spans
+from gnnxbench.engine.graph import Graph, Piece, distinct, offsets, repeats, spans
 
 Over = Literal["nodes", "edges"]
 
@@ -91,7 +91,9 @@ class Field:
         edges = graph.incoming.index_select(0, position)
         owner = torch.cat([self.node_owner, self.node_owner.index_select(0, receiver)])
         nodes = torch.cat([self.nodes, graph.source.index_select(0, edges)])
-        keys, slot = torch.unique(owner * graph.node_count + nodes, return_inverse=True)
+        keys, slot = distinct(
+            owner * graph.node_count + nodes, len(self.targets) * graph.node_count
+        )
         row = torch.full_like(keys, -1)
         row[slot[:known]] = torch.arange(known, device=keys.device)
         new = (row < 0).nonzero().flatten()
@@ -117,6 +119,12 @@ class Field:
         grown, ranked = self.grown, len(self.edges)
         place = ranked + (grown.source[ranked:] < len(self.nodes)).nonzero().flatten()
         return Rim(grown.edges[place], grown.source[place], grown.receiver[place], place)
+
+    def links_of(self, other: "Field", links: Tensor) -> Tensor:
+        """Where another field's edges, or e + row for its loops, are in this joint one."""
+        loops = self.graph.edge_count
+        own, order = torch.cat([self.edges, self.nodes + loops]).sort()
+        return order[torch.searchsorted(own, torch.cat([other.edges, other.nodes + loops])[links])]
 
     def ends(self, rim: bool) -> tuple[Tensor, Tensor]:
         """Source and receiver rows of the edges, followed by those of the rim if asked for."""

@@ -15,6 +15,7 @@ from gnnxbench.engine.cones import forks
 from gnnxbench.engine.edit import Edit, FeatureEdit, Swapped
 from gnnxbench.engine.evaluation import Pass, padded
 from gnnxbench.engine.features import FeatureGradient
+from gnnxbench.engine.field import Field
 from gnnxbench.engine.layout import Layout
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.probe import Attention, Erase, Probe, Stretches, Watched, gathered, gradients
@@ -145,13 +146,19 @@ class FusedProbe(Probe):
         # A deletion changes its receiver's degree, and so the messages that leave it.
         degrees = any(isinstance(op, ops.Fixed) and op.norm == "symmetric" for op in program.ops)
         limit = program.depth - 1 + (erase == "delete" and degrees)
-        outputs = self.clean.outputs.new_empty(len(links), self.clean.outputs.size(2))
+        shared, distinct, link = field, links, torch.arange(len(links), device=links.device)
+        if field.depth is not None:  # an erasure serves all the targets that it reaches
+            nodes, owner = field.targets[owner].unique(return_inverse=True)
+            shared = Field.joint(field.graph, nodes, field.depth)
+            distinct, link = shared.links_of(field, links).unique(return_inverse=True)
         size = max(2, self.chunk) * (len(field.nodes) + len(field.edges))
-        for forked, kept, part in forks(field, links, limit, size):
+        count, keys, outputs = len(shared.targets), [], []
+        for forked, kept, erasure, target in forks(shared, distinct, limit, size):
             edit = self._erasing(erase, kept[None], len(forked.edges))
-            run = Pass(Layout(program, forked, self.features), None, edit)
-            outputs[part] = run.value(program.output)[part.start - part.stop :, 0]
-        return outputs
+            run = Pass(self.layout.sharing(forked), None, edit)
+            keys.append(erasure * count + target)
+            outputs.append(run.value(program.output)[-len(target) :, 0])
+        return torch.cat(outputs)[torch.searchsorted(torch.cat(keys), link * count + owner)]
 
     def _to_rows(self, values: Tensor) -> Tensor:
         return padded(values, len(self.field.nodes))[:, 0]

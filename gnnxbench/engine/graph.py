@@ -24,6 +24,16 @@ def spans(ptr: Tensor, picks: Tensor) -> tuple[Tensor, Tensor]:
     return shift.index_select(0, owner) + torch.arange(len(owner), device=ptr.device), owner
 
 
+def distinct(keys: Tensor, bound: int) -> tuple[Tensor, Tensor]:
+    """As `unique` with its inverse, for keys below `bound`. Dense keys need no sort."""
+    if bound > 6 * len(keys):
+        return torch.unique(keys, return_inverse=True)
+    found = torch.zeros(bound, dtype=torch.bool, device=keys.device).scatter_(0, keys, True)
+    found = found.nonzero().flatten()
+    place = keys.new_empty(bound).scatter_(0, found, torch.arange(len(found), device=keys.device))
+    return found, place.index_select(0, keys)
+
+
 def runs(costs: Tensor, limit: float) -> list[slice]:
     """Split items into runs that cost at most `limit`, beyond their last item."""
     starts = (costs.cumsum(0) - costs).div(limit, rounding_mode="floor")
@@ -48,6 +58,20 @@ class Piece(NamedTuple):
     receiver: Tensor  # [e]
     part: Tensor  # [n] which part each node is in
     graphs: Tensor  # [parts] the graph of the dataset that each part comes from
+
+    def repeated(self, count: int) -> "Piece":
+        if count == 1:
+            return self
+        copy = torch.arange(count, device=self.nodes.device)[:, None]
+        shift = copy * len(self.nodes)
+        return Piece(
+            nodes=self.nodes.repeat(count),
+            columns=self.columns.repeat(count),
+            source=(self.source + shift).flatten(),
+            receiver=(self.receiver + shift).flatten(),
+            part=(self.part + copy * len(self.graphs)).flatten(),
+            graphs=self.graphs.repeat(count),
+        )
 
     def with_edges(self, which: Tensor) -> "Piece":
         return self._replace(
@@ -109,16 +133,11 @@ class Graph:
 
     def copies(self, count: int) -> Piece:
         """The whole graph, `count` times."""
-        device, n = self.x.device, self.node_count
-        part = torch.arange(count, device=device)
-        return Piece(
-            nodes=torch.arange(n, device=device).repeat(count),
-            columns=torch.arange(self.edge_count, device=device).repeat(count),
-            source=(self.source + n * part[:, None]).flatten(),
-            receiver=(self.receiver + n * part[:, None]).flatten(),
-            part=part.repeat_interleave(n),
-            graphs=torch.zeros_like(part),
+        nodes, columns = (
+            torch.arange(size, device=self.x.device) for size in (self.node_count, self.edge_count)
         )
+        ends, part = (self.source, self.receiver), torch.zeros_like(nodes)
+        return Piece(nodes, columns, *ends, part, part[:1]).repeated(count)
 
     def member(self, position: int) -> "Graph":
         """One graph of the dataset."""

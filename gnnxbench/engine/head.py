@@ -66,6 +66,11 @@ class Head(Options):
         return (value > (0.5 if self.return_type == "probs" else 0)).long()
 
 
+def _softmax(outputs: Tensor) -> Tensor:
+    """Over the last axis. Along a short one, torch's is several times slower than across."""
+    return outputs.movedim(-1, 0).contiguous().softmax(0).movedim(0, -1)
+
+
 @dataclass(frozen=True)
 class Result:
     """A model's outputs under V variants, read against its unedited predictions. All are [V, B]."""
@@ -97,14 +102,14 @@ class Result:
             return self._pick(outputs)
         if self.head.mode == "binary_classification":
             return self._pick(outputs).sigmoid()
-        return self._pick(outputs.softmax(-1))
+        return self._pick(_softmax(outputs))
 
     @property
     def probabilities(self) -> Tensor:
         """[V, B, classes] in float64."""
         head, outputs = self.head, self.outputs.double()
         if head.mode == "multiclass_classification":
-            return outputs if head.return_type == "probs" else outputs.softmax(-1)
+            return outputs if head.return_type == "probs" else _softmax(outputs)
         value = outputs[..., head.column or 0]
         both = torch.stack([1 - value if head.return_type == "probs" else -value, value], -1)
         return both if head.return_type == "probs" else both.sigmoid()

@@ -10,6 +10,7 @@ from gnnx_kernels.propagate import Adjacency
 from gnnxbench.engine import noise, ops
 from gnnxbench.engine.features import Features
 from gnnxbench.engine.field import Field
+from gnnxbench.engine.graph import distinct
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.program import Program
 from gnnxbench.engine.recent import Recent, worth_comparing
@@ -21,11 +22,21 @@ class Layout:
     def __init__(self, program: Program, field: Field, features: Features) -> None:
         self.program, self.field, self.features = program, field, features
         self._tables: dict[object, Tensor] = {}
+        self._edge_values: dict[Op, Tensor] = {}
 
     @cached_property
     def distinct(self) -> tuple[Tensor, Tensor]:
         """The nodes of all fields, each once, and the place of each row among them."""
-        return torch.unique(self.field.nodes, return_inverse=True)
+        return distinct(self.field.nodes, self.field.graph.node_count)
+
+    def sharing(self, field: Field) -> "Layout":
+        """The layout of another field over these nodes, which reads the same projections."""
+        other, nodes = Layout(self.program, field, self.features), self.distinct[0]
+        other._tables, other.distinct = (
+            self._tables,
+            (nodes, torch.searchsorted(nodes, field.nodes)),
+        )
+        return other
 
     def table(self, op: ops.Project, pool: noise.Pool | None = None) -> Tensor:
         """The projection of the pool's rows, if there is one, and then of the distinct nodes."""
@@ -87,12 +98,12 @@ class Layout:
 
     def edge_values(self, op: ops.Sent) -> Tensor:
         """[edges, 1, C]"""
-        if op not in self._tables:
+        if op not in self._edge_values:
             edges = self.field.edges[: self.field.edges_into(self.program.reach[op])]
             attributes = self.field.graph.edge_attrs
             values = op.edge_values({key: each[edges] for key, each in attributes.items()})
-            self._tables[op] = values[:, None]
-        return self._tables[op]
+            self._edge_values[op] = values[:, None]
+        return self._edge_values[op]
 
 
 def of_rows(op: Op, x: Tensor) -> Tensor:

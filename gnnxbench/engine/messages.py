@@ -80,8 +80,10 @@ def _hook(
     def before(layer: MessagePassing, inputs: tuple[Any, ...]) -> None:
         nonlocal factors
         (messages, values), own = edges_of(inputs[0]), scale()
-        heads = own.unbind(1) if own.dim() > 1 else [own]
-        factors = torch.stack([message_scales(messages, given, each) for each in heads], 1)
+        if own.dim() == 1:
+            factors = message_scales(messages, given, own)[:, None]
+        else:
+            factors = torch.stack([message_scales(messages, given, each) for each in own.T], 1)
         # A layer's sparse product applies the values even where its `message` does not.
         if values is not None and fused and "edge_weight" not in layer._user_args:
             factors = factors * values[:, None]

@@ -83,7 +83,7 @@ class ModuleProbe(Probe):
     ) -> Tensor:
         """One forward pass on the union of these variants. `pick` gets the model's output."""
         field, count, edges = self.field, len(x), len(self.field.edges)
-        piece, x = _repeat(self._piece, count), x.flatten(0, 1)
+        piece, x = self._piece.repeated(count), x.flatten(0, 1)
 
         def flat(values: Tensor) -> Tensor:
             values = values if len(values) == 1 else values[variants]
@@ -199,19 +199,6 @@ class ModuleProbe(Probe):
             watcher.states,
             lambda state: state.flatten(1)[self._rows],
         )
-
-
-def _repeat(piece: Piece, count: int) -> Piece:
-    variant = torch.arange(count, device=piece.nodes.device)[:, None]
-    shift = variant * len(piece.nodes)
-    return Piece(
-        nodes=piece.nodes.repeat(count),
-        columns=piece.columns.repeat(count),
-        source=(piece.source + shift).flatten(),
-        receiver=(piece.receiver + shift).flatten(),
-        part=(piece.part + variant * len(piece.graphs)).flatten(),
-        graphs=piece.graphs.repeat(count),
-    )
 
 
 def _without_nodes(piece: Piece, keep: Tensor, pad: bool) -> tuple[Piece, Tensor]:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
+from gnnxbench.engine.nesting import leaves
 from gnnxbench.engine.ops import SQUASHES
 
 Change = Callable[[Tensor], Tensor]
@@ -91,11 +91,11 @@ class Cutter(Rule):
     which knows the real values.
     """
 
-    def __init__(self, form: Form, true: "Cutter | None", leaves: list[Tensor]) -> None:
+    def __init__(self, form: Form, true: "Cutter | None", inputs: list[Tensor]) -> None:
         super().__init__()
         self.form, self.cuts = form, list[Cut]()
         self.squashed: set[Tensor] = set()  # the last cut's result, if that is a softmax or sigmoid
-        self._active = set(leaves)  # what depends on the features
+        self._active = set(inputs)  # what depends on the features
         self._values: list[Tensor] = []
         self._true = None if true is None else iter(true._values)
         self._paused = False
@@ -124,7 +124,7 @@ class Cutter(Rule):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
+        tensors = [each for each in leaves((args, kwargs)) if isinstance(each, Tensor)]
         active = [each for each in tensors if each in self._active]
         if self._paused or not active:
             return func(*args, **kwargs)
@@ -141,7 +141,7 @@ class Cutter(Rule):
             }
             result = func(*args, **kwargs)
         self._active.update(
-            each for each in tree_leaves(result) if isinstance(each, Tensor) and each.requires_grad
+            each for each in leaves([result]) if isinstance(each, Tensor) and each.requires_grad
         )
         return result
 

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 from torch_geometric.nn import MessagePassing
 
 from gnnxbench.engine.gates import Gate, Gated
 from gnnxbench.engine.graph import Graph
 from gnnxbench.engine.lowering import LAYERS
+from gnnxbench.engine.nesting import leaves
 from gnnxbench.engine.ops import Gating, NotLowered, Op, Pool
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.program import Builder, Program
@@ -179,8 +179,11 @@ class Tracer(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        leaves = tree_leaves((args, kwargs))
-        traced = [each for each in leaves if isinstance(each, Tensor) and each in self._known]
+        traced = [
+            each
+            for each in leaves((args, kwargs))
+            if isinstance(each, Tensor) and each in self._known
+        ]
         if not traced:
             return func(*args, **kwargs)
         first = args[0] if args and isinstance(args[0], Tensor) else traced[0]

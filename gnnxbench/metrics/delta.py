@@ -27,9 +27,9 @@ def _changes(probe: Probe, erase: Erase, loops: bool) -> Tensor:
         if len(known) == _BATCHES_KEPT:
             known.popitem()
         before, after = probe.effects(erase, loops)
-        p, q = before.probabilities[0], after.probabilities[0]
-        entropy = (torch.special.entr(q) - torch.special.entr(p)).sum(1)
-        known[key] = torch.stack([p.amax(1) - q.amax(1), entropy, ~after.agrees[0]])
+        p, q = before.probabilities[0].T, after.probabilities[0].T
+        h_p, h_q = (-(each * each.clamp_min(1e-300).log()).sum(0) for each in (p, q))
+        known[key] = torch.stack([p.amax(0) - q.amax(0), h_q - h_p, ~after.agrees[0]])
     return known[key]
 
 

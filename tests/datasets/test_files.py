@@ -4,7 +4,7 @@ import hashlib
 import socket
 import threading
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from io import BytesIO
 
@@ -174,6 +174,16 @@ def test_a_large_file_waits_for_download(server, files):
     assert server.requests == []
     Large().download(files)
     assert Large().load(files) == {"a": A}
+
+
+def test_files_without_a_hash_wait_for_download_and_keep_their_folders(server, files):
+    server.bodies["/toy.zip"] = zipped({"toy/raw/a": A, "toy/split/b": B})
+    wanted = [replace(remote(f"{server.url}/toy.zip"), hashes={"raw/a": None, "split/b": None})]
+    with pytest.raises(Missing, match=r"without a hash.*gnnxbench download toy"):
+        files.read(wanted)
+    assert server.requests == []
+    assert files.read(wanted, any_size=True) == files.read(wanted) == {"raw/a": A, "split/b": B}
+    assert server.requests == ["/toy.zip"]
 
 
 @pytest.mark.parametrize("listening", [False, True], ids=["closed", "silent"])

@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 import zipfile
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -75,6 +76,36 @@ def test_labels_and_truth_equal_the_released_graphs(real_files, name, member):
     assert data.y.tolist() == sum(labels).argmax(axis=1).tolist()
     marked = data.edge_index[:, data.edge_mask > 0]
     assert marked.T.tolist() == np.argwhere(truth + truth.T).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("ba_shapes", range(400, 700, 5)),
+        ("ba_community", range(400, 700, 5)),
+        ("tree_cycles", range(511, 871, 6)),
+        ("tree_grid", range(511, 800)),
+        ("ba_2motifs", [*range(100), *range(500, 600)]),
+    ],
+)
+def test_the_targets_of_pgexplainer(load, name, published):
+    dataset = load(f"{name}:candidates=pgexplainer")
+    assert (dataset.candidates.tolist(), dataset.targets) == (list(published), len(published))
+    assert replace(dataset, candidates=load(name).candidates).digest == load(name).digest
+
+
+def test_the_ba_shapes_of_gatt(load):
+    dataset = load("ba_shapes:variant=gatt")
+    data = dataset.data
+    assert dataset.candidates.tolist() == list(range(300, 700))
+    assert (dataset.targets, len(dataset.train), data.x.size(1)) == (400, 560, 50)
+    assert [nx.is_isomorphic(piece, nx.house_graph()) for piece in pieces(data)] == [True] * 80
+    graph = undirected(data.edge_index)
+    assert data.x.argmax(1).tolist() == [min(graph.degree[node], 49) for node in range(700)]
+    anchors, doors = zip(*nx.edge_boundary(graph, range(300)), strict=True)
+    assert len(set(anchors)) == len(doors) == len({door // 5 for door in doors}) == 80
+    assert {door % 5 for door in doors} == set(range(5))
+    assert data.num_edges == pytest.approx(2852, abs=40)  # of the released graph
 
 
 def test_two_features_tell_the_communities_apart(no_files):

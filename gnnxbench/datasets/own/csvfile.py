@@ -1,33 +1,24 @@
 """A CSV file as people save it, read into a DataFrame whose index is the line number."""
 
-import csv
 import re
 import warnings
 from collections.abc import Collection
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import pandas as pd
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.datasets.own import limits
+from gnnxbench.datasets.own.layout import NUMBER, Layout, find_layout
 from gnnxbench.datasets.own.names import key, listed
 from gnnxbench.datasets.own.textfile import TextFile
 
 Decimal = Literal["auto", "point", "comma"]
 
-# Where two fit equally well, the earlier wins: commas and spaces also occur inside cells.
-SEPARATORS = "\t;,| "
 SAMPLE_ROWS = 1000
-NUMBER = r"[+-]?[\d.,]*\d[\d.,]*(?:[eE][+-]?\d+)?"
 _DECIMAL_COMMA = r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:\{thousands}\d{{3}})+(?:\{decimal}\d+)?"
-
-
-class Layout(NamedTuple):
-    separator: str
-    line: int  # of the header, from 0
-    names: list[str]
 
 
 def read_csv(
@@ -43,7 +34,7 @@ def read_csv(
     A file that starts with numbers has the columns `headless`, if they are as many.
     """
     file = TextFile.survey(path)
-    separator, line, names = _layout(file, known)
+    separator, line, names = find_layout(file, known)
     limits.check_shape(path, file.lines, len(names))
     if above := [text for text in file.head[:line] if key(text)]:
         notes.append(f"{path.name}: skipped above the table: {listed(above)}")
@@ -53,6 +44,7 @@ def read_csv(
         line += 1
     elif headless and len(headless) == len(names):
         names = headless
+        notes.append(f"{path.name} has no header, so its first line is read as {listed(names)}")
     else:
         raise InputError(f"{path} starts with numbers. Add a first line that names its columns")
     names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
@@ -74,54 +66,6 @@ def read_csv(
         where = f"{path}: column {names[position]!r}"
         frame.loc[cells.index, position] = _plain(cells, mark, decimal != "auto", where)
     return frame.set_axis(names, axis=1).set_axis(frame.index + line + 1)
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if '"' not in line:  # The csv module refuses long cells, as a wrong separator makes them.
-        return [cell.strip() for cell in line.split(separator.strip(" ") or None)]
-    try:
-        (cells,) = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
-    except csv.Error:
-        return [line]
-    return [cell.strip() for cell in cells]
-
-
-def _layout(file: TextFile, known: Collection[str]) -> Layout:
-    """The separator and header that show the most known names, and else the most even rows."""
-    filled = {line: text for line, text in enumerate(file.head) if key(text)}
-    if not filled:
-        raise InputError(f"{file.path} is empty, or starts with {len(file.head)} empty lines")
-    found = []
-    for separator in SEPARATORS:
-        rows = {line: _cells(text, separator) for line, text in filled.items()}
-        widths = [len(cells) for cells in rows.values()]
-        width = max(reversed(widths), key=widths.count)
-        # A title, which a spreadsheet pads with separators, fills one cell.
-        full = [
-            line
-            for line, cells in rows.items()
-            if len(cells) >= width - (not rows[max(rows)][-1])
-            and (sum(map(bool, cells)) > 1 or width == 1)
-        ]
-        named = {line: _known(rows[line], known) for line in list(rows)[:10]}
-        # Prose may have known words too, but then not in as many cells as the rows have.
-        fitting = [line for line in named if named[line] and (line in full or width <= 2)]
-        fitting = [line for line in fitting if len(rows[line]) <= max(widths[1:] or widths) + 1]
-        plain = [line for line in full if not filled[line].startswith(("#", "%"))]
-        line = max(fitting, key=named.__getitem__) if fitting else (plain or full or [*rows])[0]
-        even = sum(len(rows[each]) == len(rows[line]) for each in rows if each >= line)
-        score = named.get(line, 0), len(rows[line]) > 1 and even
-        found.append((score, Layout(separator, line, rows[line])))
-    return max(found, key=lambda each: each[0])[1]
-
-
-def _known(cells: list[str], known: Collection[str]) -> int:
-    """How many cells are known names. A single one among data, such as the class Y, is none."""
-    count = sum(key(cell) in known for cell in cells)
-    numbers = [cell for cell in cells if re.fullmatch(NUMBER, cell)]
-    # pandas names columns 0, 1, 2 and so on.
-    counted = len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]
-    return count if count > 1 or not numbers or counted else 0
 
 
 def _parse(
@@ -184,6 +128,7 @@ def _plain(cells: pd.Series, mark: str, stated: bool, where: str) -> pd.Series:
     if len(odd):
         raise InputError(
             f"{where} has {odd.iloc[0]!r}, where {other!r} may mark decimals or thousands. Use one "
-            "decimal mark throughout, and name it with decimal=point or decimal=comma"
+            "decimal mark throughout and name it with decimal=point or decimal=comma, or leave "
+            "the column out with ignore="
         )
     return cells.str.replace(other, "", regex=False).str.replace(mark, ".", regex=False)

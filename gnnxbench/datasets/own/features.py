@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.datasets.own import limits
-from gnnxbench.datasets.own.csvfile import NUMBER
+from gnnxbench.datasets.own.layout import NUMBER
 from gnnxbench.datasets.own.names import ROLES, ROW_NAMES, listed, reveals
 from gnnxbench.datasets.own.table import Table, categories, words
 from gnnxbench.datasets.own.task import too_many
@@ -52,10 +52,12 @@ def features(table: Table, asked: list[str], labels: Tensor | None = None) -> Te
 
 
 def _harmless(table: Table) -> list[str]:
-    ignored = {name for each in table.options.named("ignore") for name in table.matching(each)}
     unused = {name for role in ROLES[table.kind] for name in table.answering(role)}
+    # An option's column may be repeated in a table that it was not taken from.
+    named = [name for role in ("label", "split", "truth") for name in table.options.named(role)]
+    unused.update(*map(table.matching, named))
     numbering = {name for name, key in table.keys.items() if key in ("id", *ROW_NAMES)}
-    free = [name for name in table.keys if name not in table.taken | ignored]
+    free = table.free()
     empty = table.frame.isna().all()
     reasons = {
         "they may hold a label, split, truth or id": [n for n in free if n in unused or reveals(n)],

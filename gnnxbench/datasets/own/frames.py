@@ -32,7 +32,6 @@ class GraphColumns(Columns):
     weight: str | None = None
     graph: str | None = None
     features: Names = None  # of nodes; by default every column that has no role
-    ignore: Names = None
     undirected: bool | None = None  # true adds the reverse edges that are not listed
 
     def read(self, edges: Tabular, nodes: Tabular | None, graphs: Tabular | None) -> Dataset:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from gnnxbench.core.errors import InputError
-from gnnxbench.datasets.own.table import Table
+from gnnxbench.datasets.own.names import NUMBERING, ROW_NAMES, listed
+from gnnxbench.datasets.own.table import ENDS, Table, words
 
 
 class Nodes(NamedTuple):
@@ -30,9 +31,9 @@ class Nodes(NamedTuple):
 
 def nodes_of(edges: Table, table: Table | None) -> tuple[Nodes, Tensor]:
     """The nodes, and the edges [2, rows] between their positions."""
-    ends = [edges.ids(edges.need(role)) for role in ("source", "target")]
+    ends = [edges.ids(edges.need(role)) for role in ENDS]
     homes = _graphs(edges)
-    nodes = _listed(_implied(edges, ends, homes) if table is None else table)
+    nodes = _listed(_implied(edges, ends, homes) if table is None else table, ends)
     known = nodes.ids
     if homes is not None and nodes.graphs is not None:
         known, ends = _within(nodes.graphs, known), [_within(homes, end) for end in ends]
@@ -76,10 +77,33 @@ def _within(graphs: pd.Series | None, ids: pd.Series) -> pd.Series:
     return (graphs + "/" + ids).rename(ids.name)
 
 
-def _listed(table: Table) -> Nodes:
+def _id_column(table: Table, ends: list[pd.Series]) -> pd.Series | None:
+    """The column that is named as the ids, or else the one that has each id of the edges once."""
+    if (column := table.take("id")) is not None:
+        return column
+    free, numeric = table.free(), set(table.frame.select_dtypes("number"))
+    ids = {
+        name: words(table.frame[name])
+        for name in free
+        if name not in numeric or table.keys[name].endswith(("id", "idx", *ROW_NAMES))
+    }
+    wanted = {cell for end in ends for cell in end.unique()}
+    fitting = [name for name, cells in ids.items() if cells.is_unique and wanted <= set(cells)]
+    found = [name for name in fitting if table.keys[name] not in NUMBERING] or fitting[:1]
+    if len(found) > 1:
+        raise InputError(
+            f"{table.title}: the columns {listed(found)} could each be the id. Name one with id="
+        )
+    if not found:
+        return table.take_id()
+    table.taken.add(found[0])
+    return table.frame[found[0]]
+
+
+def _listed(table: Table, ends: list[pd.Series]) -> Nodes:
     if not len(table):
         raise InputError(f"{table.title} has no rows")
-    graphs, column = _graphs(table), table.take_id()
+    graphs, column = _graphs(table), _id_column(table, ends)
     if column is None:
         table.note("there is no column of ids, so the rows are the nodes 0, 1, 2 and so on")
         column = pd.Series(range(len(table)), table.frame.index, name="the row numbers, from 0")

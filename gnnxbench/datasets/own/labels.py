@@ -70,10 +70,9 @@ def take_split(table: Table) -> dict[str, Tensor]:
 
 
 def _unnamed_split(table: Table) -> pd.Series | None:
-    ignored = {name for each in table.options.named("ignore") for name in table.matching(each)}
-    for name, column in table.frame.select_dtypes(exclude=["number", "bool"]).items():
+    for name, column in table.frame[table.free()].select_dtypes(exclude=["number", "bool"]).items():
         values = set(words(column).str.casefold()) - set(_UNUSED)
-        if name not in table.taken | ignored and values and values <= set(sum(PARTS.values(), ())):
+        if values and values <= set(sum(PARTS.values(), ())):
             table.taken.add(name)
             table.note(f"column {name!r} is read as the split")
             return column

@@ -44,7 +44,8 @@ ROLES: dict[str, dict[str, tuple[str, ...]]] = {
 # These stay text, so that 007 is not 7.
 NAMING = ("id", "source", "target", "graph", "smiles")
 # These number or name the rows. They are never features, and stand in for a missing id, in order.
-ROW_NAMES = ("name", "index", "unnamed0")
+NUMBERING = ("index", "unnamed0")
+ROW_NAMES = ("name", *NUMBERING)
 # A column with one of these among its words may give the answer away.
 _REVEALING = {"label", "labels", "class", "target", "split", "fold", "mask", "truth", "gt"}
 

@@ -64,7 +64,7 @@ class Smiles(Columns, Source):
 
 def _only_label(table: Table) -> pd.Series | None:
     """The one column that is left, or the one of those that has only 0 and 1."""
-    free = [name for name in table.keys if name not in table.taken | set(table.row_names())]
+    free = [name for name in table.free() if name not in table.row_names()]
     binary = [name for name in free if set(words(table.frame[name])) - {""} == {"0", "1"}]
     if len(found := binary or free) > 1:
         raise InputError(

@@ -16,6 +16,7 @@ from gnnxbench.datasets.own import limits
 from gnnxbench.datasets.own.csvfile import Decimal, read_csv
 from gnnxbench.datasets.own.names import NAMING, ROLES, ROW_NAMES, key, listed
 
+ENDS = ["source", "target"]
 _YES = {"1", "true", "yes", "t", "y", "wahr"}
 _NO = {"0", "false", "no", "f", "n", "falsch", ""}
 
@@ -36,6 +37,7 @@ class Columns(Options):
     label: Names = None  # several for several tasks, or "none"
     split: str | None = None
     truth: str | None = None
+    ignore: Names = None
     decimal: Decimal = "auto"
 
     def named(self, role: str) -> list[str]:
@@ -56,11 +58,14 @@ class Table:
         padding = frame.columns.str.startswith("Unnamed: ") & frame.isna().all()
         self.frame = frame.loc[:, ~padding].infer_objects()
         self.keys = {name: key(name) for name in self.frame.columns}
+        self.ignored = {name for each in options.named("ignore") for name in self.matching(each)}
         self.taken: set[str] = set()
 
     @classmethod
     def of(cls, given: Path | pd.DataFrame, kind: str, options: Columns, notes: list[str]) -> Self:
         if isinstance(given, pd.DataFrame):
+            if kind == "edges" and list(given.columns) == [0, 1]:
+                given = given.set_axis(ENDS, axis=1)
             if any(given.index.names):
                 fresh = [name for name in given.index.names if name and name not in given]
                 given = given.reset_index(fresh) if fresh else given
@@ -76,8 +81,9 @@ class Table:
         naming = {name for role in NAMING for name in names.get(role, ())} | set(ROW_NAMES)
         if kind == "molecules":
             naming |= names["truth"]
-        headless = ["source", "target"] if kind == "edges" else None
         known = naming.union(*names.values())
+        naming.update(map(key, options.named("ignore")))
+        headless = ENDS if kind == "edges" else None
         frame = read_csv(given, known, naming, options.decimal, notes, headless)
         return cls(frame, kind, given.name, options, notes)
 
@@ -105,15 +111,17 @@ class Table:
             raise InputError(f"{option}={name}: {self.title} has {some} among {listed(self.keys)}")
         return self.frame[found[0]]
 
+    def free(self) -> list[str]:
+        """The columns that have no role yet, and are not to be ignored."""
+        closed = self.taken | self.ignored
+        return [name for name in self.keys if name not in closed]
+
     def answering(self, role: str) -> list[str]:
         """The free columns whose own names give them the role."""
         aliases = ROLES[self.kind].get(role, ())
-        found = [name for name, k in self.keys.items() if k in aliases and name not in self.taken]
-        if (
-            role == "label"
-            and "x" in self.keys.values()
-            and len(found) + len(self.options.named(role)) > 1
-        ):
+        found = [name for name in self.free() if self.keys[name] in aliases]
+        labelled = self.options.label or any(k in aliases and k != "y" for k in self.keys.values())
+        if role == "label" and labelled and "x" in self.keys.values():
             return [name for name in found if self.keys[name] != "y"]  # a coordinate
         return found
 
@@ -124,8 +132,7 @@ class Table:
                 return None
             column = self.column(names[0], role)
         else:
-            options = (*ROLES[self.kind], "ignore")
-            claimed = {key(name) for option in options for name in self.options.named(option)}
+            claimed = {key(name) for each in ROLES[self.kind] for name in self.options.named(each)}
             found = [name for name in self.answering(role) if self.keys[name] not in claimed]
             if len(found) > 1:
                 raise InputError(
@@ -154,7 +161,7 @@ class Table:
         return column
 
     def row_names(self) -> list[str]:
-        free = {k: name for name, k in self.keys.items() if name not in self.taken}
+        free = {self.keys[name]: name for name in self.free()}
         return [free[k] for k in ROW_NAMES if k in free]
 
     def ids(self, column: pd.Series) -> pd.Series:
@@ -183,7 +190,12 @@ class Table:
 
 def words(column: pd.Series) -> pd.Series:
     """The cells as text, with "" for none. Whole numbers lose the .0 that pandas gives them."""
-    codes, values = pd.factorize(column)
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:
+        raise InputError(
+            f"column {column.name!r} holds lists or arrays; give each number its own column"
+        ) from None
     text = [str(value).strip() for value in values.tolist()]
     if all(cell.endswith((".0", ",0")) and cell[:-2].lstrip("-").isdecimal() for cell in text):
         text = [cell[:-2] for cell in text]

@@ -6,9 +6,25 @@ from typing import TYPE_CHECKING, Any
 from gnnxbench.core.errors import InputError, Unsupported
 
 if TYPE_CHECKING:
-    from gnnxbench.api import Explanations, Gated, KEdge, KNode, Learned, bind, explain, fit, run, score
+    from gnnxbench.api import (
+        Algorithm,
+        Explanations,
+        Gated,
+        KEdge,
+        KNode,
+        Learned,
+        as_source,
+        bind,
+        explain,
+        fit,
+        from_frames,
+        run,
+        score,
+        stored,
+    )
 
 __all__ = [
+    "Algorithm",
     "Explanations",
     "Gated",
     "InputError",
@@ -16,11 +32,14 @@ __all__ = [
     "KNode",
     "Learned",
     "Unsupported",
+    "as_source",
     "bind",
     "explain",
     "fit",
+    "from_frames",
     "run",
     "score",
+    "stored",
 ]
 
 

@@ -7,27 +7,40 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
+from gnnxbench.core import explanations
+from gnnxbench.core.errors import InputError
+from gnnxbench.core.specs import unknown
 from gnnxbench.datasets.files import Files
+from gnnxbench.datasets.own import as_source, from_frames
 from gnnxbench.engine.gates import Gated
+from gnnxbench.engine.head import Head, Mode, ReturnType
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.explainers.learned import Learned
+from gnnxbench.harness.algorithm import Algorithm
 from gnnxbench.harness.bound import Bound, Explanations, MetricSpecs
 from gnnxbench.harness.plan import Axis, Plan
+from gnnxbench.harness.pools import Workers
+from gnnxbench.harness.store import Store
 from gnnxbench.models.kedge import KEdge, KNode
+from gnnxbench.report import board
 from gnnxbench.report.benchmark import Watcher, benchmark
 from gnnxbench.report.frame import to_frame
 
 __all__ = [
+    "Algorithm",
     "Explanations",
     "Gated",
     "KEdge",
     "KNode",
     "Learned",
+    "as_source",
     "bind",
     "explain",
     "fit",
+    "from_frames",
     "run",
     "score",
+    "stored",
 ]
 
 
@@ -107,28 +120,70 @@ def run(
     data_dir: str | Path | None = None,
     offline: bool = False,
     out: str | Path = "results",
+    mode: Mode | None = None,
+    return_type: ReturnType | None = None,
+    column: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    timeout: float | None = None,
 ) -> pd.DataFrame:
     """Train each model on each dataset, explain it with each explainer, and score the results.
 
-    The first four arguments each take a spec, a configured object, or a list of them. One that is
-    left out means `"all"`, which for `models` is each dataset's published model and a `gat`.
-    `random` always runs. The other arguments are the options of `gnnxbench run`: `targets` and
-    `seeds` are counts, and `devices` defaults to every device present.
+    The first four arguments each take a spec, a configured object or one of your own; a list of
+    those; or a dict that names them. One that is left out means `"all"`, which for `models` is each
+    dataset's published model and a `gat`. `random` always runs. Your own are:
 
-    Each cell is stored in the folder `out` as it finishes, beside `leaderboard.json`. The result
-    is the leaderboard of every cell stored there, with each metric's mean under the metric's
-    name. A cell that fails is a row with a `status` and a `reason`; bad arguments raise
-    `InputError` before any work.
+    - a `Data`, a PyG dataset or list of graphs, or DataFrames as `(edges, nodes)`;
+    - a trained `nn.Module`, which is copied and never trained. `mode`, `return_type` and `column`
+      say what its output means, as in `bind`;
+    - a function or a class as an explainer or a metric, or one of PyG's explainers.
+
+    The other arguments are the options of `gnnxbench run`: `targets` and `seeds` are counts, and
+    `devices` defaults to every device present. Cells run in this process, unless `jobs`,
+    `scheduler` or `timeout` is given.
+
+    Each cell is stored in the folder `out` as it finishes, beside `leaderboard.json` and, at the
+    end, `report.html`. The result is the leaderboard of every cell stored there, with each metric's
+    mean under the metric's name. A cell that fails is a row with a `status` and a `reason`; bad
+    arguments raise `InputError` before any work.
     """
-    plan = Plan.make(
-        datasets,
-        models,
-        explainers,
-        metrics,
-        targets=targets,
-        seeds=seeds,
-        devices=devices,
-        quick=quick,
-    )
+    head = Head(mode=mode, return_type=return_type, column=column)
     files = Files.from_environment(None if data_dir is None else Path(data_dir), offline)
-    return to_frame(benchmark(plan, files, Path(out).expanduser(), Watcher()))
+    with Workers(jobs=jobs, scheduler=scheduler, timeout=timeout).open() as pool:
+        sizes: dict[str, Any] = {"targets": targets, "seeds": seeds, "quick": quick}
+        axes = datasets, models, explainers, metrics
+        plan = Plan.make(*axes, **sizes, devices=devices, head=head, gpu=pool.gpu)
+        return to_frame(benchmark(plan, files, Path(out).expanduser(), Watcher(), pool))
+
+
+def stored(
+    out: str | Path,
+    explainer: str,
+    *,
+    dataset: str | None = None,
+    model: str | None = None,
+    seed: int = 0,
+    device: str | None = None,
+) -> explanations.Explanations:
+    """The explanations that a run stored in the folder `out`, by the names of their row.
+
+    Where several tables have those names, as after a run with other targets, the latest counts.
+    """
+    store = Store(Path(out).expanduser())
+    latest = {
+        (cell.explainer.spec, cell.dataset.spec, cell.model, cell.seed, cell.device): cell
+        for cell in board.stored(store)
+        if cell.result
+    }
+    asked = {"explainer": explainer, "dataset": dataset, "model": model, "seed": seed}
+    for position, (what, name) in enumerate((asked | {"device": device}).items()):
+        known = list(dict.fromkeys(str(key[position]) for key in latest))
+        if name is None and known[1:]:
+            raise InputError(f"say which {what} you mean: {', '.join(known)}")
+        latest = {key: one for key, one in latest.items() if name in (None, key[position])}
+        if not latest:
+            raise unknown(f"stored {what}", str(name), known)
+    (cell,) = latest.values()
+    if (found := store.explanations(cell)) is None:
+        raise InputError(f"{out} holds no explanations of that cell; run it into another folder")
+    return found

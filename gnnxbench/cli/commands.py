@@ -9,6 +9,7 @@ import typer
 from rich.table import Table
 
 import gnnxbench
+from gnnxbench.cli import results
 from gnnxbench.cli.console import FAILED, console, plain_errors, say
 from gnnxbench.core.registry import Registry
 from gnnxbench.datasets import DATASETS
@@ -42,12 +43,12 @@ class Kind(StrEnum):
     studies = "studies"
 
 
-class Format(StrEnum):
-    json = "json"
-
-
 def _specs(flag: str, default: str) -> Any:
     return typer.Option(flag, metavar="SPEC", help=f"Repeatable. Default: {default}.")
+
+
+def _head(flag: str, values: str) -> Any:
+    return typer.Option(flag, help=f"What your own model returns: {values}.")
 
 
 DataDir = Annotated[
@@ -100,8 +101,9 @@ def run(
         typer.Option(metavar="N", help="Nodes or graphs to explain. Default: set by the dataset."),
     ] = None,
     seeds: Annotated[
-        int, typer.Option(metavar="N", help="Each seed retrains and explains again.")
-    ] = 1,
+        int | None,
+        typer.Option(metavar="N", help="Each seed retrains and explains again. Default: 1."),
+    ] = None,
     devices: Annotated[
         list[str] | None,
         typer.Option(
@@ -111,35 +113,57 @@ def run(
     quick: Quick = False,
     data_dir: DataDir = None,
     offline: Offline = False,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")] = Path("results"),
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="These options as a file. Those given here win."),
+    ] = None,
+    mode: Annotated[str | None, _head("--mode", "as PyG's mode, such as regression")] = None,
+    return_type: Annotated[str | None, _head("--return-type", "raw, probs or log_probs")] = None,
+    column: Annotated[int | None, _head("--column", "which of several tasks")] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            envvar="GNNXBENCH_JOBS",
+            help="Worker processes; 0 is none. Default: 1.",
+        ),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the cells on this Dask cluster.")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="A cell that takes longer fails.")
+    ] = None,
 ) -> None:
     """Train models, explain them, and rank the explainers.
 
     A SPEC is name or name:key=value,key=value; `gnnxbench list` shows the names, and the name
-    `all` combines with others. The leaderboard covers every cell stored in the results folder,
+    `all` combines with others. Your own is file.py:name or package.module:name, with its options
+    after a second colon. The leaderboard covers every cell stored in the results folder,
     and a cell that is stored there is not run again.
 
     \b
     gnnxbench run --all --quick
     gnnxbench run --dataset ba_shapes --explainer gnnexplainer:epochs=50 --seeds 3
+    gnnxbench run --explainer all --explainer mine.py:Mine:lr=0.1 --seeds 5 --jobs 4
     """
     # `--all` spells out what an axis that is left out means already.
+    given = dict(locals())
     with plain_errors():
-        from gnnxbench.cli.progress import run_and_show
-        from gnnxbench.datasets.files import Files
-        from gnnxbench.harness.plan import Plan
+        from gnnxbench.cli.config import Config
+        from gnnxbench.harness.pools import Workers
 
-        plan = Plan.make(
-            datasets,
-            models,
-            explainers,
-            metrics,
-            targets=targets,
-            seeds=seeds,
-            devices=devices,
-            quick=quick,
-        )
-        raise typer.Exit(run_and_show(plan, Files.from_environment(data_dir, offline), out))
+        asked = Config.read(config).overridden(given)
+        jobs = 1 if asked.jobs is None else asked.jobs
+        # Before torch is imported, so that the workers import it meanwhile.
+        with Workers(jobs=jobs, scheduler=asked.scheduler, timeout=asked.timeout).open() as pool:
+            from gnnxbench.cli.progress import run_and_show
+
+            status = run_and_show(asked, pool)
+    raise typer.Exit(status)
 
 
 @app.command()
@@ -209,14 +233,5 @@ def download(
         raise typer.Exit(FAILED)
 
 
-@app.command()
-def export(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
-    form: Annotated[Format, typer.Option("--format", help="The output format.")] = Format.json,
-) -> None:
-    """Print the leaderboard of a results folder to standard output."""
-    with plain_errors():
-        from gnnxbench.harness.store import Store
-        from gnnxbench.report.board import Board
-
-        typer.echo(Board(Store(folder)).read().to_json().encode(), nl=False)
+for _command in (results.export, results.report, results.compare):
+    app.command()(_command)

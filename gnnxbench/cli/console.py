@@ -1,7 +1,10 @@
 """Printing. Results go to standard output; progress and errors go to standard error."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -21,9 +24,25 @@ def say(message: str) -> None:
     console(stderr=True).print(message, soft_wrap=True)
 
 
+@cache
+def note(message: str) -> None:
+    """Say it once."""
+    say(f"Note: {message}")
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn the errors that are no fault of the program into a line and an exit status."""
+    note.cache_clear()
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if category is UserWarning:
+            note(str(message))
+        else:
+            usual(message, category, *where, **more)
+
+    warnings.showwarning = show
     try:
         yield
     except BrokenPipeError:
@@ -31,3 +50,5 @@ def plain_errors() -> Iterator[None]:
     except (InputError, OSError) as error:
         say(f"Error: {error}")
         raise typer.Exit(BAD_USAGE if isinstance(error, InputError) else FAILED) from None
+    finally:
+        warnings.showwarning = usual

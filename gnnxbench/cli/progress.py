@@ -11,9 +11,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 
 from gnnxbench.cli.comparison import show
-from gnnxbench.cli.console import FAILED, INTERRUPTED, console, say
+from gnnxbench.cli.config import Config
+from gnnxbench.cli.console import FAILED, INTERRUPTED, console, note, say
 from gnnxbench.cli.tables import LEGEND, render
 from gnnxbench.datasets.files import Files
+from gnnxbench.engine.head import Head
+from gnnxbench.harness.jobs import Pool
 from gnnxbench.harness.plan import Plan
 from gnnxbench.harness.runner import Done
 from gnnxbench.report.benchmark import Watcher, benchmark
@@ -61,6 +64,8 @@ class Display(Watcher):
         self.resumed += done.resumed
         if cell.status == "skipped" and not cell.task and cell.dataset.spec in self.required:
             self.missing[cell.dataset.spec] = None
+        for text in cell.task.notes if cell.task else ():
+            note(text)
         if cell.reason:
             self.setbacks[f"{cell.dataset.spec}: {cell.status}: {cell.reason}"] = None
         self.bar.advance(self._task)
@@ -98,13 +103,27 @@ class _WithTables(Display):
         self.bar.start()
 
 
-def run_and_show(plan: Plan, files: Files, out: Path) -> int:
-    """Run `plan`, and return the exit status."""
+def run_and_show(asked: Config, pool: Pool) -> int:
+    """Do the run, and return the exit status."""
+    files, out = Files.from_environment(asked.data_dir, asked.offline), asked.out.expanduser()
+    plan = Plan.make(
+        asked.datasets,
+        asked.models,
+        asked.explainers,
+        asked.metrics,
+        targets=asked.targets,
+        seeds=asked.seeds,
+        devices=asked.devices,
+        quick=asked.quick,
+        head=Head.configure(asked.model_dump(include={"mode", "return_type", "column"})),
+        gpu=pool.gpu,
+    )
     display = _WithTables([plan], out)
     with display.running():
-        benchmark(plan, files, out, display)
+        benchmark(plan, files, out, display, pool)
     if display.statuses["ok"]:
         console().print(LEGEND, style="dim")
+    say(f"Report: {out / 'report.html'}")
     return display.conclude()
 
 

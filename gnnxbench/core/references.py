@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import reduce
 from hashlib import sha256
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
@@ -67,6 +67,11 @@ def _import(name: str) -> ModuleType:
             raise
 
 
+def _leads_to(path: Path) -> bool:
+    spec = find_spec(path.stem) if path.stem.isidentifier() else None
+    return spec is not None and spec.origin == str(path)
+
+
 def _run_file(path: Path) -> ModuleType:
     """Run the file once for each content that it has had. It can import its neighbours."""
     try:
@@ -80,11 +85,17 @@ def _run_file(path: Path) -> ModuleType:
         assert spec
         sys.modules[name] = module = module_from_spec(spec)
         _reach(path.parent)
+        # Importing it by name, as PyG's Sequential does with its caller, must not run it again.
+        namesake = sys.modules.get(path.stem)
+        if namesake.__name__.startswith(FILE_PREFIX) if namesake else _leads_to(path):
+            sys.modules[path.stem] = module
         try:
             with blaming(f"running {path.name}"):
                 # Not the loader: its cache misses an edit that keeps the size, within a second.
                 exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         except BaseException:
-            del sys.modules[name]
+            for key in (name, path.stem):
+                if sys.modules.get(key) is module:
+                    del sys.modules[key]
             raise
     return sys.modules[name]

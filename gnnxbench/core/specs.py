@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from difflib import get_close_matches
 from functools import cache
+from types import GenericAlias
 from typing import Any, Self, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -46,7 +47,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 def _adapters(cls: type) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(cls, include_extras=True)
     config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
-    return {field.name: TypeAdapter(hints[field.name], config=config) for field in fields(cls)}
+    # In a tuple, since pydantic refuses a config for a type that is itself a dataclass.
+    held = {field.name: GenericAlias(tuple, (hints[field.name],)) for field in fields(cls)}
+    return {name: TypeAdapter(hint, config=config) for name, hint in held.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +61,7 @@ class Options:
         for name, adapter in _adapters(cls).items():
             value = getattr(self, name)
             try:
-                object.__setattr__(self, name, adapter.validate_python(value))
+                object.__setattr__(self, name, adapter.validate_python((value,))[0])
             except ValidationError as error:
                 cause = error.errors()[0]["msg"]
                 raise InputError(f"{type(self).__name__}: {name}={value!r}: {cause}") from None
@@ -68,6 +71,11 @@ class Options:
         """Build from options by name, refusing unknown ones."""
         known = [field.name for field in fields(cls)]
         for key in options:
+            if key not in known and key in vars(cls) and "__dataclass_fields__" not in vars(cls):
+                raise InputError(
+                    f"to make {key} an option, give it a type, and put "
+                    f"@dataclass(frozen=True, kw_only=True) above {cls.__name__}"
+                )
             if key not in known:
                 raise unknown(f"{cls.__name__} option", key, known)
         for field in fields(cls):

@@ -61,6 +61,7 @@ class Choice(Record):
 
     spec: str
     options: dict[str, JsonValue]
+    edition: str | None = None  # of a user's explainer or metric: a hash of its code and state
 
     @property
     def key(self) -> str:

@@ -13,6 +13,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
+import torch_geometric
 from torch import Tensor, nn
 
 import gnnx_kernels
@@ -20,7 +21,8 @@ from gnnxbench.harness.cell import digest
 
 # These read scores, or ask for them, and decide none.
 _ABOVE_THE_HARNESS = {"cli", "report", "studies"}
-_OURS = {"gnnxbench", "gnnx_kernels"}
+# Wherever these lie. PyG writes modules of its own to temporary files.
+_NO_USERS = {"gnnxbench", "gnnx_kernels", "torch", "torch_geometric", *sys.stdlib_module_names}
 _LIBRARIES = [*getsitepackages(), getusersitepackages(), sysconfig.get_path("stdlib")]
 # What torch and PyG keep on a module or its class for their own use, and what differs by process.
 _BOOKKEEPING = {
@@ -74,6 +76,8 @@ def fingerprint(value: Any, *, files: bool = True) -> str | None:
     try:
         walk = _Walk()
         walk.feed(value)
+        if files and walk.uses_pyg:
+            walk.feed(torch_geometric.__version__)
         for content in sorted(map(_stamp, _with_imports(walk.files))) if files else ():
             walk.hashed.update(content)
     except Exception:  # the user's objects, and their `__reduce__`, may raise anything
@@ -85,7 +89,8 @@ def is_users(module: ModuleType | None) -> bool:
     """Whether the module is neither ours nor installed: a script, a notebook, a file beside one."""
     if module is None:
         return True
-    if module.__name__.partition(".")[0] in _OURS | sys.stdlib_module_names:
+    top = module.__name__.partition(".")[0]
+    if top in _NO_USERS:
         return False
     file = vars(module).get("__file__")
     return module.__name__ == "__main__" or (isinstance(file, str) and not _installed_at(file))
@@ -100,6 +105,7 @@ class _Walk:
     def __init__(self) -> None:
         self.hashed = sha256()
         self.files: set[Path] = set()
+        self.uses_pyg = False
         self._seen: dict[int, tuple[int, Any]] = {}  # the object is held, so its id stays its own
 
     def feed(self, value: Any) -> None:
@@ -165,13 +171,17 @@ class _Walk:
             return [value.__module__, value.__qualname__, getattr(value, "__wrapped__", None)]
         scope = value.__globals__
         read = {name: scope[name] for name in _names(value.__code__) if name in scope}
+        # Of a module of the user's, what the function may read of it.
+        for name, held in list(read.items()):
+            if isinstance(held, ModuleType) and is_users(held):
+                read |= {f"{name}.{key}": vars(held).get(key) for key in _names(value.__code__)}
         return [value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), cells, read]
 
     def _note(self, module: ModuleType | None) -> None:
-        top = module.__name__.partition(".")[0] if module else "gnnxbench"
-        file = Path(vars(module).get("__file__") or "") if module else Path()
-        if top not in _OURS | sys.stdlib_module_names and file.is_file():
-            self.files.add(file)
+        self.uses_pyg |= module is not None and module.__name__.startswith("torch_geometric")
+        if module and module.__name__.partition(".")[0] not in _NO_USERS:
+            file = Path(vars(module).get("__file__") or "")
+            self.files |= {file} if file.is_file() else set()
 
 
 _HOOKS = {key for key in vars(nn.Module()) if "hooks" in key and "is_" not in key}
@@ -243,7 +253,7 @@ def _imported(file: Path) -> Iterator[Path]:
 def _along(name: str, folders: list[str] | None) -> Iterator[Path]:
     """The files of each part of a dotted name, without importing any."""
     parts = name.split(".")
-    if folders is None and parts[0] in _OURS | sys.stdlib_module_names:
+    if folders is None and parts[0] in _NO_USERS:
         return
     if folders is None and (loaded := sys.modules.get(parts[0])):
         # An editable install may be reached through a finder of its own.

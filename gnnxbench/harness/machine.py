@@ -24,9 +24,13 @@ _SAMPLE_SECONDS = 0.005
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
+def has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
 def devices(names: Iterable[str], gpu: bool | None = None) -> list[str]:
     """The distinct devices that `names` stand for. `gpu` is whether remote workers have one."""
-    present = ["cpu", "cuda"] if (torch.cuda.is_available() if gpu is None else gpu) else ["cpu"]
+    present = ["cpu", "cuda"] if (has_gpu() if gpu is None else gpu) else ["cpu"]
     meanings = {"auto": present[-1:], "cpu": ["cpu"], "cuda": ["cuda"], "all": present}
     chosen = []
     for name in map(str, names):

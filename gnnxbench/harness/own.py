@@ -20,6 +20,7 @@ from gnnxbench.core.registry import Registry
 from gnnxbench.core.specs import Options, spell, unknown
 from gnnxbench.datasets import DATASETS
 from gnnxbench.datasets.base import Source
+from gnnxbench.datasets.own import as_source, from_frames
 from gnnxbench.engine.copying import private_copy
 from gnnxbench.engine.head import Head
 from gnnxbench.explainers import EXPLAINERS, outside
@@ -58,8 +59,6 @@ def is_one_dataset(value: Any) -> bool:
 
 
 def _dataset(found: Any, options: Mapping[str, str]) -> Any:
-    from gnnxbench.datasets.own import as_source, from_frames
-
     if not is_one_dataset(found) and callable(found):
         found, options = _call(found, options), {}
     _refuse_options(options)

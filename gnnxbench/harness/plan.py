@@ -1,10 +1,10 @@
 """What a run is to do. Making a plan checks every spec, before any work."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -56,7 +56,16 @@ class Named(Generic[T]):
         options = getattr(self.value, "recorded", None)
         if options is None:
             options = {one.name: getattr(self.value, one.name) for one in fields(self.value)}  # type: ignore[arg-type]
-        return Choice(spec=self.spec, options={key: _plain(one) for key, one in options.items()})
+        plain = {key: _plain(one) for key, one in options.items()}
+        return Choice(spec=self.spec, options=plain, edition=self._edition())
+
+    def _edition(self) -> str | None:
+        if not isinstance(self.value, Explainer | Metric):
+            return None
+        shipped = type(self.value).__module__.startswith("gnnxbench.")
+        if shipped and all(isinstance(one, str | Real | None) for one in vars(self.value).values()):
+            return None
+        return (fingerprint(self.value, files=False) or "")[:16] or None
 
     @cached_property
     def fingerprint(self) -> str | None:
@@ -102,9 +111,9 @@ class Plan:
         devices: str | Iterable[str] | None = None,
         quick: bool = False,
         head: Head | None = None,
-        gpu: bool | None = None,
+        gpu: Callable[[], bool | None] = lambda: None,
     ) -> "Plan":
-        """`head` is that of users' models, and `gpu` whether the workers have one."""
+        """`head` is that of users' models, and `gpu` asks whether the workers have one."""
         data, methods = _checked(DATASET, datasets), _checked(EXPLAINER, explainers)
         model_specs = _with_head(_checked(MODEL, models), head or Head())
         if datasets is None and any(map(_is_own, model_specs)):
@@ -126,7 +135,7 @@ class Plan:
             explainers=(baselines or _configured(EXPLAINER, [BASELINE])) + others,
             insisted=frozenset(label(EXPLAINER, spec) for spec in methods if spec != ALL),
             metric_specs=_expand(METRIC, _checked(METRIC, metrics)),
-            devices=machine.devices(_listed("device", devices), gpu),
+            devices=machine.devices(_listed("device", devices), gpu()),
             seeds=range(_positive("seeds", seeds)),
             target_count=None if targets is None else _positive("targets", targets),
             quick=quick,
@@ -316,4 +325,6 @@ def _configured(
 
 
 def _same(one: Named[Any], other: Named[Any]) -> bool:
-    return one.value is other.value or (one.fingerprint or 0) == (other.fingerprint or 1)
+    if one.value is other.value or isinstance(one.value, Source):
+        return bool(one.value == other.value)
+    return one.fingerprint is not None and one.fingerprint == other.fingerprint

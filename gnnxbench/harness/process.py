@@ -7,32 +7,35 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from threading import Event, Timer
-from typing import NamedTuple
 
 import psutil
 
 from gnnxbench.harness.jobs import Setback
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
     call: bytes
     keys: list[str]  # of its parcels
     timeout: float | None
     path: list[str]  # where the run finds modules
+    threads: int  # the run's, since another count rounds differently
+    code: str | None  # the hash of the run's gnnxbench, for a worker that has its own
 
 
 class Process:
     """Starts when it is needed, and again after it has died."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        self.variables = variables
+    def __init__(self, defaults: Mapping[str, str]) -> None:
+        self.defaults = defaults  # of environment variables
         self._child: subprocess.Popen[bytes] | None = None
         self._held: list[str] = []
 
     def start(self) -> "subprocess.Popen[bytes]":
         if self._child is None:
-            environment = {**os.environ, **self.variables}
+            environment = {**self.defaults, **os.environ}
             # Dask sets this for its workers. It makes each large allocation a system call.
             environment.pop("MALLOC_TRIM_THRESHOLD_", None)
             self._held = []

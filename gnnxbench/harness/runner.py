@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -10,6 +10,7 @@ from uuid import uuid4
 from gnnxbench.core.errors import InputError
 from gnnxbench.datasets.base import Dataset, Source
 from gnnxbench.datasets.files import Files, Missing
+from gnnxbench.datasets.own import for_training
 from gnnxbench.engine.reading import TRUTH as TRUTH_KEYS
 from gnnxbench.harness import machine
 from gnnxbench.harness.cell import TRUTH, Cell, Choice, Task, Weights
@@ -91,10 +92,17 @@ class Runner:
                 yield from self._stopped(partial(draft, model=name), entrants, plan.seeds, setback)
             return
         parcel = Parcel(dataset)
+        # Users' data is converted for our models. Theirs get it as it is.
+        for_ours = cache(lambda: attempt(lambda: Parcel(for_training(dataset))))
         for model in models:
+            read = parcel if isinstance(model.value, OwnModel) or not dataset.own else for_ours()
             for lineup in plan.lineups_of(model):
                 name = lineup.name(model.spec)
-                shared = partial(draft, model=name), parcel, model, lineup
+                if isinstance(read, Setback):
+                    stopped = partial(draft, model=name)
+                    yield from self._stopped(stopped, lineup.explainers, plan.seeds, read)
+                    continue
+                shared = partial(draft, model=name), read, model, lineup
                 rows = lineup.explainers + truth, metrics[lineup.gate is not None]
                 yield from self._table(_Table(f"{source.spec}, {name}", *shared, *rows))
 
@@ -111,8 +119,6 @@ class Runner:
         dataset, model, seeds = table.dataset.value, table.model.value, self.plan.seeds
         if isinstance(model, OwnModel):
             yield from self._examine(table, Parcel(Subject(model.module, head=model.recorded)))
-        elif dataset.untrainable:
-            yield from self._stop(table, seeds, Setback("unsupported", dataset.untrainable))
         elif dataset.own:
             # The first seed's predictions choose the targets of all.
             yield from self._train(table, seeds, lambda ready: self._examine(table, ready.subject))

@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.harness.cell import FORMAT_VERSION, Cell, Packed, Status, digest, name_in
+from gnnxbench.harness.current import current, merged
 
 if TYPE_CHECKING:
     from gnnxbench.core.explanations import Explanations
@@ -96,7 +97,7 @@ class Store:
         path = self._path(cell, cell.status)
         with self.lock:
             before = self._find(path)
-            cell = _merged(before, cell) if before else cell
+            cell = merged(before, cell) if before else cell
             # The cell comes last, so that all it names is there whenever the run is killed.
             for file, content in zip(self._files(cell), packed or (), strict=False):
                 if _content(file) != content:
@@ -123,16 +124,8 @@ class Store:
                 self._path(cell, status).unlink(missing_ok=True)
 
     def cells(self) -> list[Cell]:
-        """The stored cells, oldest first, less the setbacks that a later attempt overtook."""
-        stored = filter(None, map(self._read, self._listing()))
-        attempted: set[tuple[str, ...]] = set()
-        current = []
-        for cell in sorted(stored, key=lambda cell: cell.finished)[::-1]:
-            work = cell.work
-            if cell.result or work not in attempted:
-                current.append(cell)
-            attempted.update(work[: stage + 1] for stage in range(len(work)))
-        return current[::-1]
+        """The stored cells, oldest first, less those that later ones overtook."""
+        return current(filter(None, map(self._read, self._listing())))
 
     def packed(self, cell: Cell) -> Packed | None:
         """The files of the cell's explanations, if they are there and whole."""
@@ -217,19 +210,3 @@ def _parse(path: Path, content: bytes) -> Cell:
         raise Damaged(
             f"{path} is damaged ({cause}). Delete that file, or run its cell again"
         ) from None
-
-
-def _merged(stored: Cell, cell: Cell) -> Cell:
-    """`cell` with the other metrics of `stored`, unless those judged another explainer's work."""
-    before, after = stored.result, cell.result
-    if not (before and after):
-        return cell
-    old, new = before.explained, after.explained
-    if old and new and old.scores != new.scores and (new.code is None or new.code != old.code):
-        return cell
-    scores = {one.metric.key: one for one in before.scores + after.scores}
-    scored = {one.metric.spec for one in scores.values()}
-    left_out = [spec for spec in before.inapplicable + after.inapplicable if spec not in scored]
-    both = {"scores": list(scores.values()), "inapplicable": list(dict.fromkeys(left_out))}
-    result = after.model_copy(update=both)
-    return cell.model_copy(update={"result": result, "code": stored.code | cell.code})

@@ -6,7 +6,6 @@ import pickle
 import signal
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 from gnnxbench.harness.jobs import Setback, attempt
@@ -21,7 +20,10 @@ def main() -> None:
     # Whatever a user's code reads or prints stays out of the conversation.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    import_module("gnnxbench.harness.work")  # while the run is still importing torch itself
+    # These take seconds, while the run is still importing them itself.
+    import torch
+
+    from gnnxbench.harness import code, work  # noqa: F401
 
     def answer(message: Any) -> None:
         pickle.dump(message, answers)
@@ -32,9 +34,13 @@ def main() -> None:
         while True:
             request, parcels = pickle.load(requests)
             sys.path += [folder for folder in request.path if folder not in sys.path]
+            if torch.get_num_threads() != request.threads:
+                torch.set_num_threads(request.threads)
             held = {key: held[key] for key in request.keys if key in held}
             held |= {key: attempt(pickle.loads, parcels.pop(key)) for key in list(parcels)}
             parts = [attempt(pickle.loads, request.call), *(held[key] for key in request.keys)]
+            if request.code and request.code != code.installed():
+                parts = [Setback("failed", "the worker has another version of gnnxbench")]
             answer(None)  # the time limit runs from here
             unread = [part for part in parts if isinstance(part, Setback)]
             answer(pickle.dumps(unread[0] if unread else attempt(*parts)))

@@ -13,6 +13,7 @@ from gnnxbench.harness.plan import Plan
 from gnnxbench.harness.pools import Here
 from gnnxbench.harness.runner import Done, Runner
 from gnnxbench.harness.store import Damaged, Store
+from gnnxbench.report import page
 from gnnxbench.report.board import Board
 from gnnxbench.report.schema import Leaderboard, Row
 
@@ -33,6 +34,8 @@ def benchmark(
     """Run `plan` into the folder `out`, and return the board of all that is stored there."""
     board = Board(Store(out))
     leaderboard = _carry_out([plan], files, board, watcher, pool)[0]
+    with board.store.lock:
+        page.write(out, board)
     return leaderboard
 
 

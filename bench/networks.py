@@ -8,16 +8,22 @@ from torch_geometric.nn import GATConv, GCNConv, GraphConv, global_mean_pool
 
 
 class GCN(nn.Module):
-    def __init__(self, features: int, first: int, second: int, classes: int) -> None:
+    def __init__(
+        self, features: int, first: int, second: int, classes: int, conv: type = GCNConv
+    ) -> None:
         super().__init__()
-        self.conv1 = GCNConv(features, first)
-        self.conv2 = GCNConv(first, second)
+        self.conv1 = conv(features, first)
+        self.conv2 = conv(first, second)
         self.head = nn.Linear(second, classes)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         x = F.dropout(self.conv1(x, edge_index).relu(), 0.5, self.training)
         x = F.dropout(self.conv2(x, edge_index).relu(), 0.5, self.training)
         return self.head(x)
+
+
+class OwnConv(GCNConv):
+    """A user's subclass, which the engine will not fuse."""
 
 
 class GAT(nn.Module):

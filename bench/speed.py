@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from functools import cache, partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import torch
 import typer
 
-from bench import contests, fresh, hard, kedge, workloads
+from bench import attention, contests, fresh, hard, kedge, text, workloads
 from bench.suite import operations
 from bench.workloads import Workload
 from gnnxbench.datasets import DATASETS
@@ -19,8 +19,12 @@ from gnnxbench.harness.machine import environment
 class Row(StrEnum):
     cora = "cora"
     ba_shapes = "ba_shapes"
+    cora_gat = "cora_gat"
+    unfused = "unfused"
     mutag_32 = "mutag_32"
     mutag_300 = "mutag_300"
+    movies = "movies"
+    large_gatt = "large_gatt"
     propagate = "propagate"
     hard = "hard"
     kedge = "kedge"
@@ -28,32 +32,43 @@ class Row(StrEnum):
     first_call = "first_call"
 
 
-class Method(StrEnum):
-    integrated_gradients = "integrated_gradients"
-    gnnexplainer = "gnnexplainer"
-    integrated_fidelity = "integrated_fidelity"
+Contest = Callable[[Workload, list[int], int], Iterator[contests.Timing]]
 
 
-# The least ratio of the peer's time to ours, in the order of `Method`.
-FLOORS = {
-    Row.cora: (300, 300, 300),
-    Row.ba_shapes: (None, 100, None),
-    Row.mutag_32: (30, 30, None),
-    Row.mutag_300: (6, 6, 2),
+class Entry(NamedTuple):
+    load: Callable[[Files], Workload]
+    floors: dict[Contest, float]  # the least ratio of the peer's time to ours
+    sample: int = 100  # targets that peers are timed on
+
+
+IG, MASKS, FIDELITY = (
+    contests.integrated_gradients,
+    contests.gnnexplainer,
+    contests.integrated_fidelity,
+)
+CONTESTS = {
+    Row.cora: Entry(workloads.cora, {IG: 500, MASKS: 500, FIDELITY: 500}),
+    Row.ba_shapes: Entry(
+        workloads.ba_shapes, {MASKS: 100, attention.gatt: 30, attention.pgexplainer: 30}
+    ),
+    Row.cora_gat: Entry(attention.cora, {attention.deltas: 100}),
+    Row.unfused: Entry(workloads.unfused, {IG: 2, MASKS: 2}, 30),
+    Row.mutag_32: Entry(partial(workloads.mutag, first=32, second=32), {IG: 30, MASKS: 30}),
+    Row.mutag_300: Entry(
+        partial(workloads.mutag, first=300, second=200), {IG: 6, MASKS: 6, FIDELITY: 2}
+    ),
+    Row.movies: Entry(
+        text.reviews, {getattr(text, name): floor for name, floor in text.FLOORS.items()}, 20
+    ),
 }
 PROPAGATE_FLOOR, MEMORY_MIB, FIRST_CALL_SECONDS = 5, 1024, 15
 HARD_FLOOR, KEDGE_FLOORS = 3, {"cora": 8, "pubmed": 20}
-LOADERS: dict[Row, Callable[[Files], Workload]] = {
-    Row.cora: workloads.cora,
-    Row.ba_shapes: workloads.ba_shapes,
-    Row.mutag_32: partial(workloads.mutag, first=32, second=32),
-    Row.mutag_300: partial(workloads.mutag, first=300, second=200),
-}
+LARGE_GATT_SECONDS, LARGE_GATT_MIB = 5, 4096
 HEADER = ("Work", "Method", "Ours", "Peer", "Peer's time", "Ratio", "Floor", "Met")
 Line = tuple[str, ...]
 
 
-def _ratio(work: str, method: str, timing: contests.Timing, floor: int) -> Line:
+def _ratio(work: str, method: str, timing: contests.Timing, floor: float) -> Line:
     ours, theirs = (f"{1e3 * s:,.3f} ms" for s in (timing.our_seconds, timing.peer_seconds))
     ratio = timing.peer_seconds / timing.our_seconds
     verdict = (f"{floor}×", "yes" if ratio >= floor else "NO") if timing.has_floor else ("", "")
@@ -96,24 +111,36 @@ def _race(
     return contests.Timing(name, *(contests.seconds(call, 5 * calls) for call in (ours, peer)))
 
 
-PER_CALL = {Row.propagate: _propagate, Row.hard: _hard, Row.kedge: _kedge}
+def _large_gatt(files: Files, calls: int) -> Iterator[Line]:
+    work = attention.arxiv_sized()
+    yield _limit(work, "gatt", attention.gatt_seconds(work, calls), LARGE_GATT_SECONDS, "s")
+    peak = fresh.in_new_process(attention.gatt_peak_bytes, work.model, work.data, work.targets)
+    yield _limit(work, "gatt, peak memory", peak / 2**20, LARGE_GATT_MIB, "MiB")
+
+
+PER_CALL = {
+    Row.large_gatt: _large_gatt,
+    Row.propagate: _propagate,
+    Row.hard: _hard,
+    Row.kedge: _kedge,
+}
 
 
 def main(
     rows: Annotated[list[Row] | None, typer.Argument(help="All by default.")] = None,
-    method: Annotated[list[Method] | None, typer.Option(help="All by default.")] = None,
-    sample: Annotated[int, typer.Option(min=10, help="Targets that peers are timed on.")] = 100,
+    method: Annotated[list[str] | None, typer.Option(help="All by default.")] = None,
+    sample: Annotated[int, typer.Option(min=10, help="The most targets to time a peer on.")] = 100,
     calls: Annotated[int, typer.Option(min=1, help="Our time is the median of these.")] = 5,
 ) -> None:
     """Print the floors table as Markdown. Exits 1 if a floor is missed or answers differ."""
     files = Files.from_environment()
-    load = cache(lambda row: LOADERS[row](files))
+    load = cache(lambda row: CONTESTS[row].load(files))
 
     def lines(row: Row) -> Iterator[Line]:
         if row in PER_CALL:
             yield from PER_CALL[row](files, calls)
             return
-        work = load(row if row in FLOORS else Row.cora)
+        work = load(row if row in CONTESTS else Row.cora)
         arguments = (work.model, work.data, work.targets)
         if row is Row.memory:
             peak = fresh.in_new_process(fresh.peak_memory, *arguments) / 2**20
@@ -122,10 +149,11 @@ def main(
             first = fresh.in_new_process(fresh.first_call, *arguments)
             yield _limit(work, "first explain in a new process", first, FIRST_CALL_SECONDS, "s")
         else:
-            for name, floor in zip(Method, FLOORS[row], strict=True):
-                if floor and name in (method or Method):
+            some = work.sample(min(sample, CONTESTS[row].sample))
+            for contest, floor in CONTESTS[row].floors.items():
+                if (name := contest.__name__) in (method or [name]):
                     try:
-                        for timing in getattr(contests, name)(work, work.sample(sample), calls):
+                        for timing in contest(work, some, calls):
                             yield _ratio(_title(work), name, timing, floor)
                     except contests.Disagreement as error:
                         yield _title(work), name, str(error), "", "", "", f"{floor}×", "NO"

@@ -1,16 +1,17 @@
 """A trained model, its data and its targets, for each row of the floors table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
+from torch_geometric.nn import GCNConv
 from torch_geometric.utils import k_hop_subgraph, one_hot
 
-from bench.networks import GAT, GCN, GraphClassifier
+from bench.networks import GAT, GCN, GraphClassifier, OwnConv
 from gnnxbench.datasets import DATASETS
 from gnnxbench.datasets.files import Files
 
@@ -63,11 +64,11 @@ def trained(
     return model.eval()
 
 
-def cora(files: Files) -> Workload:
+def cora(files: Files, conv: type = GCNConv) -> Workload:
     dataset = DATASETS.create("cora").load(files)
     data = dataset.data
     model = trained(
-        lambda: GCN(data.num_features, 300, 200, dataset.classes),
+        lambda: GCN(data.num_features, 300, 200, dataset.classes, conv),
         (data.x, data.edge_index),
         data.y,
         dataset.train,
@@ -75,6 +76,11 @@ def cora(files: Files) -> Workload:
     )
     # Two layers, and one more hop for the degrees of the outermost nodes.
     return Workload("Cora, GCN of 300 and 200", model, data, dataset.test.tolist(), hops=3)
+
+
+def unfused(files: Files) -> Workload:
+    work = cora(files, OwnConv)
+    return replace(work, title=f"{work.title}, not fused", targets=work.targets[:200])
 
 
 def ba_shapes(files: Files) -> Workload:

@@ -11,7 +11,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "bench" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/engine.md", "docs/kedge.md", "docs/learned.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/engine.md", "docs/kedge.md", "docs/learned.md"]
+)
 def test_examples_run(page):
     scope = {"__name__": __name__}
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), scope)

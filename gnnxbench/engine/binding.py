@@ -157,10 +157,36 @@ class Binding:
         if self.survey is None:
             return self._probes(targets, seed, room, 0)
         # Take the smallest surroundings on which the model gives its own outputs.
-        for margin in ((0,) if self.pooled else (1, 2)) if self.survey.local else ():
+        for margin in self._margins if self.survey.local else ():
             if all(map(self._exact, self._probes(targets, seed, _NO_ROOM, margin))):
                 return self._probes(targets, seed, room, margin)
         return self._probes(targets, seed, room, None)
+
+    @cached_property
+    def _margins(self) -> tuple[int, ...]:
+        """A margin is needed unless the edges beyond a field leave its gradients as they are."""
+        if self.pooled:
+            return (0,)
+        # A path from the target, whose last node has five more neighbours, and they one each.
+        ends = self.depth + 1
+        inner = torch.cat(
+            [torch.arange(self.depth), torch.full((5,), self.depth), ends + torch.arange(5)]
+        )
+        edges = torch.stack([inner, torch.arange(1, ends + 10)])
+        graph = self.graph.imitation(ends + 10, torch.cat([edges, edges.flip(0)], 1))
+        field = Field.build(graph, graph.source.new_zeros(1), self.depth)
+        noise = torch.randn(8, ends, graph.x.size(1), generator=torch.Generator().manual_seed(0))
+        x = graph.x[:ends] + noise.to(graph.x) * (graph.x.abs().mean() + 0.01)
+        common = self, field, Features(graph.x), self.head, 0, len(x)
+        try:
+            with torch.enable_grad():
+                bare, whole = (
+                    ModuleProbe(*common, margin, True).feature_grad(len(x), x.__getitem__).dense()
+                    for margin in (0, None)
+                )
+        except Exception:  # it needs more than a field, and will say so itself if that is all
+            return 1, 2
+        return (0, 1, 2) if whole[-1].any() and all(map(agree, bare, whole)) else (1, 2)
 
     def fits(self, targets: Tensor, room: Room) -> bool:
         """Whether the probes of all these targets can be kept at once."""
@@ -216,9 +242,12 @@ class Binding:
         for batch, chunk in budget.batches(cost, sizes, x, self.memory, not stack):
             field = Field.build(self.graph, targets[batch], None if self.pooled else self.depth)
             common = self, field, self.features, self.head, seed, chunk
-            if self.program is None:
-                yield ModuleProbe(*common, 0 if self.pooled else margin, stack)
+            if self.survey is not None:
+                yield ModuleProbe(
+                    *common, 0 if self.pooled else margin, stack, self.survey.projects
+                )
             else:
+                assert self.program is not None
                 yield FusedProbe(*common, self.program)
 
     def _sizes(self, targets: Tensor, margin: int | None) -> budget.Sizes:

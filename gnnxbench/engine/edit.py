@@ -1,4 +1,7 @@
-"""Edits: V variants of a field's n nodes and e edges. A tensor with one variant serves all."""
+"""Edits: V variants of a field's n nodes and e edges. A tensor with one variant serves all.
+
+A compact feature edit's `apply` takes the [n, F] features, or a weight and their product with it.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ class Scaled:
 
     factors: Tensor  # [V, n], or [V, 1] for one factor a variant
 
-    def apply(self, x: Tensor) -> Tensor:
+    def apply(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         return x * self.factors[..., None].to(x.dtype)
 
 
@@ -28,8 +31,8 @@ class Shifted:
     pool: Pool
     rows: Tensor  # [V, n]
 
-    def apply(self, x: Tensor) -> Tensor:
-        return x + self.pool.rows[self.rows]
+    def apply(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
+        return x + self.pool.projected(weight)[self.rows]
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class Swapped:
     rows: Tensor  # [V, n]
     kept: Tensor  # [V, n] bool
 
-    def apply(self, x: Tensor) -> Tensor:
-        return torch.where(self.kept[..., None], x, self.pool.rows[self.rows])
+    def apply(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
+        return torch.where(self.kept[..., None], x, self.pool.projected(weight)[self.rows])
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class Chosen:
     table: Callable[[Tensor | None], Tensor]  # a [C, F] weight to [R, C], or None to [R, F]
     rows: Tensor  # [V, n]
 
-    def apply(self, x: Tensor) -> Tensor:
-        return self.table(None)[self.rows]
+    def apply(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
+        return self.table(weight)[self.rows]
 
 
 FeatureEdit = Scaled | Shifted | Swapped | Chosen | Tensor

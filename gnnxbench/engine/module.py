@@ -1,15 +1,16 @@
 """The module probe: any model, run as it is on copies of each target's surroundings."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from gnnx_kernels.linear import linear
 from gnnxbench.engine.attending import Call, recording
 from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.features import FeatureGradient
@@ -18,6 +19,7 @@ from gnnxbench.engine.masking import Masks, masked, shared_out, with_loops
 from gnnxbench.engine.ops import SQUASHES
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.probe import Attention, Probe, Stretches, Watched, gathered, gradients
+from gnnxbench.engine.projecting import Projecting, Rows
 from gnnxbench.engine.rules import Cutter, Form, same
 
 
@@ -27,6 +29,7 @@ class ModuleProbe(Probe):
     margin: int | None
     # Whether parts of a disjoint union leave each other alone. If not, there is one target.
     stack: bool
+    projects: bool = False  # the model reads its features only through linear maps
 
     @cached_property
     def _piece(self) -> Piece:
@@ -64,26 +67,49 @@ class ModuleProbe(Probe):
         shape = len(values), len(self._piece.nodes), *values.shape[2:]
         return values.new_full(shape, fill).index_copy(1, self._rows, values)
 
-    def _edited(self, features: FeatureEdit) -> Tensor:
-        return features if isinstance(features, Tensor) else features.apply(self.x)
+    def _projected(self, weight: Tensor | None) -> Tensor:
+        """The piece's features, or their product with `weight`."""
+        if weight not in self._projections:
+            self._projections[weight] = self.features.project(self._piece.nodes, weight)
+        return self._projections[weight]
 
-    def _outputs(self, edit: Edit) -> Tensor:
+    @cached_property
+    def _projections(self) -> dict[Tensor | None, Tensor]:
+        return {}
+
+    def _edited(self, features: FeatureEdit, weight: Tensor | None) -> Tensor:
+        """[V, n, F], or its product with `weight`."""
+        if isinstance(features, Tensor):
+            return features if weight is None else linear(features, weight)
+        return features.apply(self._projected(weight).index_select(0, self._rows), weight)
+
+    def _outputs(self, edit: Edit, edited: Rows | None = None) -> Tensor:
+        """`edited` stands in for the edit's features."""
         count = edit.variants
-        x = self.features.x.index_select(0, self._piece.nodes).repeat(count, 1, 1)
-        if edit.features is not None:
-            x.index_copy_(1, self._rows, self._edited(edit.features).expand(count, -1, -1))
-        if self.stack:
-            return self._run(x, edit, slice(None))
-        return torch.cat(
-            [self._run(x[v : v + 1].clone(), edit, slice(v, v + 1)) for v in range(count)]
-        )
+        if edited is None and edit.features is not None:
+            edited = partial(self._edited, edit.features)
+
+        @cache
+        def whole(weight: Tensor | None) -> Tensor:
+            x = self._projected(weight).expand(count, -1, -1)
+            if edited is None:
+                return x
+            return x.index_copy(1, self._rows, edited(weight).expand(count, -1, -1))
+
+        parts = [slice(0, count)] if self.stack else [slice(v, v + 1) for v in range(count)]
+        return torch.cat([self._run(whole, edit, part, self.projects) for part in parts])
 
     def _run(
-        self, x: Tensor, edit: Edit, variants: slice, pick: Callable[[Tensor], Tensor] = same
+        self,
+        features: Rows,
+        edit: Edit,
+        variants: slice,
+        projects: bool = False,
+        pick: Callable[[Tensor], Tensor] = same,
     ) -> Tensor:
         """One forward pass on the union of these variants. `pick` gets the model's output."""
-        field, count, edges = self.field, len(x), len(self.field.edges)
-        piece, x = self._piece.repeated(count), x.flatten(0, 1)
+        field, count, edges = self.field, variants.stop - variants.start, len(self.field.edges)
+        piece, x = self._piece.repeated(count), self.features.x
 
         def flat(values: Tensor) -> Tensor:
             values = values if len(values) == 1 else values[variants]
@@ -93,11 +119,11 @@ class ModuleProbe(Probe):
         kept: Tensor | slice = slice(None)
         rows: Tensor | slice = slice(None)
         if keep is not None:
-            kept = flat(self._spread(keep, rim=keep.size(1) > edges))
+            rim = keep.size(1) > edges and self.margin != 0
+            kept = flat(self._spread(keep if rim else keep[:, :edges], rim))
             piece = piece.with_edges(kept)
         if keep_nodes is not None and field.depth is None:
             piece, rows = _without_nodes(piece, flat(keep_nodes), self.stack)
-            x = x[rows]
 
         scales = [edit.scale] if isinstance(edit.scale, Tensor) else edit.scale or []
         links, bare = self.runner.edge_index(piece), None
@@ -122,8 +148,16 @@ class ModuleProbe(Probe):
                 for layer, vector in enumerate(edit.baseline or ())
             ],
         )
-        with masked(self.runner.layers, masks):
-            output = pick(self.runner(self.runner.inputs(field.graph, piece, x)))
+
+        def given(weight: Tensor | None) -> Tensor:
+            return features(weight)[variants].flatten(0, 1)[rows]
+
+        mode = Projecting(given, len(piece.nodes), x) if projects else None
+        inputs = self.runner.inputs(
+            field.graph, piece, mode.stand_in if mode else given(None).clone()
+        )
+        with masked(self.runner.layers, masks), mode or nullcontext():
+            output = pick(self.runner(inputs))
         return self._of_targets(output, piece, count, len(field.targets))
 
     def _of_targets(self, output: Tensor, piece: Piece, count: int, targets: int) -> Tensor:
@@ -132,11 +166,22 @@ class ModuleProbe(Probe):
         return output.reshape(count, len(self._piece.nodes), -1)[:, self._rows[:targets]]
 
     def _feature_grad(self, edits: Iterator[FeatureEdit]) -> FeatureGradient:
-        total = torch.zeros_like(self.x)
+        totals: dict[Tensor | None, Tensor] = {}
         for features in edits:
-            x = self._edited(features).detach().requires_grad_()
-            total += gradients(self(Edit(features=x)).value, [x])[0].sum(0)
-        return FeatureGradient(self.features, self.field.nodes, total, None)
+            edit, leaves = Edit(features=features), dict[Tensor | None, Tensor]()
+            edit.check(self.field, len(self.binding.attends))
+            outputs = self._outputs(edit, partial(self._leaf, features, leaves))
+            grads = gradients(self._result(outputs).value, list(leaves.values()))
+            for weight, grad in zip(leaves, grads, strict=True):
+                totals[weight] = grad.sum(0).add_(totals.get(weight, 0))
+        parts = [FeatureGradient(self.features, self.field.nodes, g, w) for w, g in totals.items()]
+        return sum(parts[1:], parts[0])
+
+    def _leaf(
+        self, features: FeatureEdit, leaves: dict[Tensor | None, Tensor], weight: Tensor | None
+    ) -> Tensor:
+        leaves[weight] = self._edited(features, weight).detach().requires_grad_()
+        return leaves[weight]
 
     @cached_property
     def _calls(self) -> list[Call]:
@@ -169,7 +214,7 @@ class ModuleProbe(Probe):
             return cutter.cuts.pop().before if output in cutter.squashed else output
 
         with cutter.over(self.runner.layers), cutter.constant(self.runner.gates):
-            output = self._run(leaf.clone()[None], edit, slice(None), logits)
+            output = self._run(lambda _: leaf[None], edit, slice(0, 1), pick=logits)
 
         def feature_grad() -> FeatureGradient:
             return FeatureGradient(

@@ -11,7 +11,10 @@ from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine.attending import recording
 from gnnxbench.engine.graph import Graph
 from gnnxbench.engine.messages import edges_of, scaled, unreached
+from gnnxbench.engine.projecting import Projecting
 from gnnxbench.engine.runner import Runner
+
+_WIDE = 32  # features, from which projecting them once repays watching the module
 
 
 class Survey(NamedTuple):
@@ -19,6 +22,7 @@ class Survey(NamedTuple):
     attends: list[int]  # the heads of each call of a layer; 0 without attention
     loops: bool  # whether a layer adds self-loops
     local: bool  # nothing travels further than `depth`, or between graphs
+    projects: bool  # it reads wide features only through linear maps
     node_floats: int  # activations for each node
     edge_floats: int  # and for each message
 
@@ -111,7 +115,20 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
         depth = max(depth, min(len(calls), len(layers)))
     local = local and _ignores_others(runner, trial, output)
     attends = [0 if call.logits is None else call.logits.size(1) for call in layers]
-    return Survey(depth, attends, any(loops), local, sum(node_floats), sum(edge_floats))
+    projects = _projects(runner, trial, output)
+    node_floats[0] *= not projects
+    return Survey(depth, attends, any(loops), local, projects, sum(node_floats), sum(edge_floats))
+
+
+def _projects(runner: Runner, trial: Graph, output: Tensor) -> bool:
+    if trial.x.size(1) < _WIDE:
+        return False
+    x = trial.x
+    mode = Projecting(lambda weight: x if weight is None else x @ weight.T, len(x), x)
+    inputs = runner.inputs(trial, trial.copies(1), mode.stand_in)
+    with mode:
+        lazy = runner(inputs)
+    return mode.formed is None and agree(lazy, output)
 
 
 def _pairs(edge_index: Tensor) -> set[tuple[int, int]]:

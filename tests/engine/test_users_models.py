@@ -1,5 +1,7 @@
 """The kinds of model that users bring, each against its own gradients and deletions."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,6 +9,7 @@ from torch import nn
 from torch_geometric import nn as gnn
 
 import gnnxbench
+from gnnxbench.engine import Edit, Shifted, Swapped
 from tests import zoo
 
 
@@ -120,3 +123,55 @@ def test_pygs_own_models(make, engine):
     torch.testing.assert_close(item.node_scores, grad.norm(dim=1)[item.nodes])
     for spec in ("lrp", "deep_taylor", "pgexplainer:epochs=1", "graphmask:epochs=1"):
         assert bound.explain(spec, [3]).finite.all()
+
+
+class Mean(gnn.MessagePassing):
+    def __init__(self, inputs, outputs):
+        super().__init__("mean")
+        self.sent, self.own = nn.Linear(inputs, outputs), nn.Linear(inputs, outputs, bias=False)
+
+    def forward(self, x, edge_index):
+        return self.propagate(edge_index, x=self.sent(x)) + self.own(x).mul_(0.5)
+
+
+class Normalised(gnn.GCNConv):
+    pass
+
+
+class Custom(nn.Module):
+    def __init__(self, layer, first):
+        super().__init__()
+        self.a, self.b, self.first = layer(40, 8), layer(8, 3), first
+
+    def forward(self, x, edge_index):
+        return self.b(self.a(self.first(x), edge_index).tanh(), edge_index)
+
+
+def sometimes(x):
+    """It looks untouched on the small graphs that a binding tries."""
+    return x.mul_(1).tanh().atanh() if len(x) > 26 else x
+
+
+@pytest.mark.parametrize(
+    ("first", "projects"),
+    [(nn.Dropout(), True), (sometimes, True), (lambda x: x * 2, False)],
+    ids=["dropout", "sometimes", "doubled"],
+)
+@pytest.mark.parametrize(("layer", "margin"), [(Mean, 0), (Normalised, 1)])
+def test_the_module_probes_short_cuts_change_nothing(layer, margin, first, projects):
+    model, data = zoo.seeded(lambda: Custom(layer, first)), zoo.random_graph(60, 90, width=40)
+    data.x /= 4
+    bound = gnnxbench.bind(model, data)
+    probe = next(bound.binding.probes(torch.tensor([3, 8]), 0))
+    assert (bound.engine, probe.margin, probe.projects) == ("module", margin, projects)
+    x = data.x.clone().requires_grad_()
+    (grad,) = torch.autograd.grad(model(x.clone(), data.edge_index)[3].max(), x)
+    item = bound.explain("grad_input", [3, 8, 9])[0]
+    torch.testing.assert_close(item.node_scores, (grad * x).norm(dim=1)[item.nodes])
+
+    plain = replace(probe, margin=None, projects=False)
+    pool, rows = probe.features.pool(0), probe.draws("test", "nodes").integers(slice(0, 3), 11)
+    keep = torch.arange(len(probe.field.edges) + len(probe.field.rim.edges))[None] % 3 > 0
+    for features in (None, Shifted(pool, rows), Swapped(pool, rows, rows % 2 > 0), pool.rows[rows]):
+        edit = Edit(features, keep=keep)
+        torch.testing.assert_close(probe(edit).outputs, plain(edit).outputs)

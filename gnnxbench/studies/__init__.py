@@ -27,6 +27,25 @@ STUDIES: "Registry[Study]" = Registry(
         "kedge_fidelity": Entry(
             ".kedge_fidelity:KEdgeFidelity", "Integrated fidelity of KEdge (Nauen 2021, Table 6)"
         ),
+        "movie_rationales": Entry(
+            ".movie_rationales:MovieRationales",
+            "Explanations of reviews against human rationales (Nauen 2021, Tables 8 to 12)",
+        ),
+        "attention_faithfulness": Entry(
+            ".attention_faithfulness:AttentionFaithfulness",
+            "Attention scores against the effect of erasing edges (Shin et al. 2025)",
+        ),
+        "attention_accuracy": Entry(
+            ".attention_accuracy:AttentionAccuracy",
+            "GAtt and nine baselines against ground truth (Shin et al. 2025)",
+        ),
+        "motif_accuracy": Entry(
+            ".motif_accuracy:MotifAccuracy", "PGExplainer on six motif datasets (Luo et al. 2020)"
+        ),
+        "architectures": Entry(
+            ".architectures:Architectures",
+            "Attribution on four architectures (Sanchez-Lengeling et al. 2020)",
+        ),
     },
 )
 

@@ -9,7 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gnnxbench.core.specs import Options
+from gnnxbench.datasets.files import Files
+from gnnxbench.harness.cell import Cell
 from gnnxbench.harness.plan import Plan
+from gnnxbench.harness.store import Store
 from gnnxbench.report.schema import Row
 
 _NOTED = ("majority_class", "collapsed_gate", "constant_scores", "non_finite_scores")
@@ -44,6 +47,10 @@ class Study(Options, ABC):
     @abstractmethod
     def compare(self, rows: Sequence[Row], quick: bool) -> Comparison:
         """From the rows of those plans, whatever their status."""
+
+    def pictures(self, cells: Sequence[Cell], store: Store, files: Files) -> dict[str, Figure]:
+        """Further figures, which need the explanations of those plans' cells."""
+        return {}
 
 
 def measured(row: Row, metric: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.datasets.files import Files
-from gnnxbench.harness.store import write_atomically
+from gnnxbench.harness.store import Store, write_atomically
 from gnnxbench.report.benchmark import Watcher, carry_out
 from gnnxbench.report.rows import rows, tables
 from gnnxbench.studies import STUDIES
@@ -34,6 +34,7 @@ class Reproduction:
             for row in rows(name, members, leaderboard.environment)
         ]
         comparison = self.study.compare(found, self.quick)
+        comparison.figures.update(self.study.pictures(list(own), Store(self.out), files))
         findings = pd.DataFrame(comparison.findings, columns=Finding._fields)
         for suffix, frame in {"": comparison.values, "_findings": findings}.items():
             text = frame.to_csv(index=False, lineterminator="\n")

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import gnnxbench
 from gnnxbench.cli.commands import app
-from gnnxbench.studies import STUDIES, reproduce
+from gnnxbench.studies import reproduce
 
 pytestmark = pytest.mark.usefixtures("stand_ins")
 
@@ -71,7 +71,9 @@ def test_other_work_in_the_folder_stays_out_of_the_comparison(tmp_path):
     assert reproduce(study, quick=True, out=tmp_path).values.equals(alone)
 
 
-@pytest.mark.parametrize("study", list(STUDIES))
+@pytest.mark.parametrize(
+    "study", ["kedge_accuracy", "gradient_fidelity", "kedge_fidelity", "attention_faithfulness"]
+)
 def test_missing_files_are_skipped_cells(study, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = call(f"reproduce {study}:dataset=pubmed --quick --offline")

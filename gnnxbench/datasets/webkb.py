@@ -59,7 +59,8 @@ class WebKB(Published):
             targets=100,
             model="sage",
             model_options=every_model(
-                {"widths": "64-64", "dropout": 0.5, "weight_decay": 5e-4, "concat": True}
+                {"widths": "64-64", "dropout": 0.5, "weight_decay": 5e-4, "concat": True},
+                gat={"weight_decay": 0.02},
             ),
         )
 

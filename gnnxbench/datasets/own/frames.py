@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from gnnxbench.datasets.own.objects import Given
 from gnnxbench.datasets.own.table import Columns, Names, Table
 from gnnxbench.datasets.own.task import assemble
 
-Tabular = Path | pd.DataFrame
+Tabular: TypeAlias = Path | pd.DataFrame
 
 
 @dataclass(frozen=True, kw_only=True)

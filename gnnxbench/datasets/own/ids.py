@@ -26,7 +26,9 @@ class Nodes(NamedTuple):
 
     def names(self) -> list[str]:
         """An id for each node that no other has."""
-        return (self.ids if self.ids.is_unique else _within(self.graphs, self.ids)).tolist()
+        if self.graphs is None or self.ids.is_unique:
+            return self.ids.tolist()
+        return _within(self.graphs, self.ids).tolist()
 
 
 def nodes_of(edges: Table, table: Table | None) -> tuple[Nodes, Tensor]:
@@ -73,7 +75,7 @@ def _graphs(table: Table) -> pd.Series | None:
     return None if column is None else table.ids(column)
 
 
-def _within(graphs: pd.Series | None, ids: pd.Series) -> pd.Series:
+def _within(graphs: pd.Series, ids: pd.Series) -> pd.Series:
     return (graphs + "/" + ids).rename(ids.name)
 
 

@@ -78,7 +78,7 @@ def for_training(dataset: Dataset) -> Dataset:
     """The dataset in the types that the built-in models take. Refuses labels they cannot learn."""
     if dataset.untrainable:
         raise Unsupported(f"no model can be trained here: {dataset.untrainable}")
-    if not dataset.own:
+    if not dataset.own or dataset.vectors is not None:  # Word ids stay as they are.
         return dataset
     if isinstance(dataset.data, Data):
         return replace(dataset, data=_plain(dataset.data, embedded=False))

@@ -34,7 +34,7 @@ def assemble(
     `given` has masks of the parts of the split that the user chose.
     """
     graphs = isinstance(data, list)
-    count = len(data) if graphs else len(data.x)
+    count = len(data) if isinstance(data, list) else len(data.x)
     given = {part: mask for part, mask in given.items() if mask.any()}
     why, classes, imbalanced = _no_classes(labels), 0, False
     parts = {part: given.get(part, torch.zeros(count, dtype=torch.bool)) for part in _PARTS}
@@ -50,11 +50,12 @@ def assemble(
     train, val, test = (parts[part].nonzero().flatten() for part in _PARTS)
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    # About 5,000 steps, or 100 epochs if those are fewer.
+    # Large data gets fewer epochs, so that training stays near a minute.
+    epochs = min(max(320_000 // count, 3), 100) if graphs else min(max(10**7 // count, 50), 200)
     settings = (
-        {"widths": "64-64-64", "lr": 0.003, "epochs": min(max(320_000 // count, 3), 100)}
+        {"widths": "64-64-64", "lr": 0.003, "epochs": epochs}
         if graphs
-        else {"widths": "64-64", "dropout": 0.5, "weight_decay": 5e-4, "epochs": 200}
+        else {"widths": "64-64", "dropout": 0.5, "weight_decay": 5e-4, "epochs": epochs}
     )
     return Dataset(
         data=data,

@@ -1,7 +1,7 @@
 """What changed between two runs: scores beyond noise, times, and the work itself."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -160,10 +160,10 @@ def _compare(place: Place, old: Run, new: Run, found: Changes, slowdown: float) 
     remarks = {
         "other seeds, so compared on the shared ones": old.keys() != new.keys(),
         "other targets, so compared on the shared ones": not same_targets,
-        "other model options": (a.task.model_options, a.task.gate_options)
-        != (b.task.model_options, b.task.gate_options),
+        "other model options": _differ(a.task.model_options, b.task.model_options)
+        or _differ(a.task.gate_options or {}, b.task.gate_options or {}),
         "other weights": not same_weights,
-        "other explainer options": a.explainer.options != b.explainer.options,
+        "other explainer options": _differ(a.explainer.options, b.explainer.options),
     }
     if a.kind != "truth":
         remarks |= _time(place, pairs, found, slowdown if same_targets else np.inf)
@@ -173,7 +173,9 @@ def _compare(place: Place, old: Run, new: Run, found: Changes, slowdown: float) 
     for name in dict.fromkeys([*scores_a, *scores_b]):
         if name not in scores_a or name not in scores_b:
             remarks[f"only the {'first' if name in scores_a else 'second'} has {name}"] = True
-        elif (metric := scores_a[name][0]).metric != scores_b[name][0].metric:
+        elif _differ(
+            (metric := scores_a[name][0]).metric.options, scores_b[name][0].metric.options
+        ):
             remarks[f"other options of {name}, so not compared"] = True
         elif metric.pooled and not same_targets:
             remarks[f"{name} is pooled over other targets, so not compared"] = True
@@ -189,6 +191,11 @@ def _compare(place: Place, old: Run, new: Run, found: Changes, slowdown: float) 
         if holds:
             found.differences[remark].append(place)
     return tests
+
+
+def _differ(old: Mapping[str, object], new: Mapping[str, object]) -> bool:
+    """An option that a later version added is no difference."""
+    return any(old[name] != new[name] for name in old.keys() & new.keys())
 
 
 def _scores(cells: Sequence[Cell]) -> dict[str, list[Scores]]:

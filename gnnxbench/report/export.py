@@ -181,6 +181,8 @@ def _caption(grid: Grid, style: Style, against: str | None) -> str:
     if (higher := summaries[0].higher_is_better) is not None:
         sentences.append(f"{'Higher' if higher else 'Lower'} is better.")
         sentences.append("Bold: best, or tied with the best (paired bootstrap, Holm-corrected).")
+    if any(row.kind == "truth" for row in grid.rows):
+        sentences.append("The row truth is the ground truth, and is not ranked.")
     if against and any(one.p_against is not None for one in summaries):
         sentences.append(f"The p-values are against {style.text(against)}, by the same test.")
     if flags := dict.fromkeys(flag for row in grid.rows for flag in _flags(row, grid.metric)):

@@ -68,7 +68,8 @@ def render(leaderboard: Leaderboard, cells: Sequence[Cell], store: Store) -> str
         for position, one in enumerate(ranks(list(shown)))
     ]
 
-    members, galleries = tables(cells), {}
+    members = tables(cells)
+    galleries: dict[Section, Markup] = {}
     for section in _by_turns(shown):
         if len(galleries) == _GALLERIES:
             room.left_out["galleries"] += 1

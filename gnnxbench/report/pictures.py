@@ -60,7 +60,7 @@ def _molecule(item: Explanation, atoms: list[int], top: int, ax: Axes) -> None:
     shown = np.where(among_top, _shades(bonds.scores(scores)), 0).tolist()
     places = layout(count, bonds.ends, molecule=True)
     # A bond's length in points, so that the atoms of a large molecule do not cover each other.
-    inches = ax.bbox.size / ax.figure.dpi
+    inches = np.divide(ax.bbox.size, ax.figure.dpi)
     bond = min(48.0, float((72 * inches / (np.ptp(places, axis=0) + 2)).min()))
     nx.draw_networkx(
         nx.empty_graph(count),

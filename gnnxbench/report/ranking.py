@@ -34,7 +34,7 @@ def summarize(
 ) -> dict[int, Summary]:
     """One summary for each row. Those `rivals` that have all the seeds of any are ranked.
 
-    Rows with the same seeds as the row `against` are also tested against it.
+    Those with the same seeds as the row `against` are also tested against it.
     """
     values = {key: matrix([row[seed] for seed in sorted(row)]) for key, row in rows.items()}
     fields = {key: _description(list(row.values())) for key, row in rows.items()}
@@ -59,7 +59,8 @@ def summarize(
                 rank = 1 + sum(other > merit for other in merits.values())
                 fields[key].update(rank=rank, tied=p.get(key, 1) > LEVEL, p_value=p.get(key))
         if against is not None and against in members:
-            for key, p_against in _tests(values, members, against).items():
+            tested = [key for key in members if key in rivals]
+            for key, p_against in _tests(values, tested, against).items():
                 fields[key]["p_against"] = p_against
     return {key: Summary(**row) for key, row in fields.items()}
 

@@ -1,7 +1,7 @@
 """A few targets' stored explanations, as arrays. Importing torch would outlast the whole page."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors.numpy import load
@@ -48,7 +48,7 @@ def _unpacked(packed: Packed, task: str, targets: Sequence[int]) -> Iterator[Sam
     arrays = load(packed.fields) | load(packed.scores)
     names = {"node": ("nodes", "node_scores"), "edge": ("edges", "edge_scores", "ends")}
     for position in np.flatnonzero(np.isin(arrays["targets"], targets)):
-        elements = {}
+        elements: dict[str, Any] = {}
         for kind, own in names.items():
             counts = arrays[f"{kind}_counts"]
             start = counts[:position].sum()

@@ -21,7 +21,8 @@ class Section:
         self.heading, self.table, self._all = heading, rows[0].table, rows
         self.named = named(rows)
         self.first = max(self.named.values(), key=lambda row: len(row.seeds))
-        listed = {name: row for name, row in self.named.items() if row.kind != "prototypes"}
+        self.prototypes = {n: row for n, row in self.named.items() if row.kind == "prototypes"}
+        listed = {name: row for name, row in self.named.items() if name not in self.prototypes}
         self.rows = {
             name: row
             for position, (name, row) in enumerate(listed.items())
@@ -52,12 +53,11 @@ class Section:
 
     @property
     def notes(self) -> tuple[list[str], list[str]]:
-        """Those that should be seen at once, and the rest."""
-        urgent = [row.status == "failed" or row.kind == "prototypes" for row in self._all]
-        notes = list(wording.notes(self._all, flags=False))
-        calm = [row for row, is_urgent in zip(self._all, urgent, strict=True) if not is_urgent]
-        rest = [note for note in wording.notes(calm, flags=False) if note in notes]
-        return [note for note in notes if note not in rest], rest
+        """Failures, which should be seen at once, and the rest."""
+        failed = [row for row in self._all if row.status == "failed"]
+        rest = [row for row in self._all if row not in (*failed, *self.prototypes.values())]
+        failures = [f"{row.explainer}: failed: {row.reason}" for row in failed]
+        return failures, list(wording.notes(rest, flags=False))
 
     @property
     def charts(self) -> dict[str, Any]:

@@ -94,8 +94,8 @@ class Selection:
             raise InputError("these results have no scores: no cell has run to its end")
         frame = pd.concat(parts, ignore_index=True)
         kept = choose("metric", self.metrics, frame.columns[len(_KEYS) :])
-        keys = _KEYS if (frame["target_name"] != "").any() else _KEYS[:-1]
-        return frame[keys + kept].sort_values("dataset", kind="stable", ignore_index=True)
+        listed = _KEYS if (frame["target_name"] != "").any() else _KEYS[:-1]
+        return frame[listed + kept].sort_values("dataset", kind="stable", ignore_index=True)
 
 
 def _narrowed(row: Row, metrics: Sequence[str]) -> Row:

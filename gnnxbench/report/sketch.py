@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist
 
 from gnnxbench.report.statistics import Array
 
@@ -19,7 +20,7 @@ Yb Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm B
 Lr Rf Db Sg Bh Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og
 """
 _SYMBOLS = dict(enumerate(_ELEMENTS.split(), start=1))
-_SWEEPS = 120
+_SWEEPS, _DIMENSIONS = 100, 4
 
 
 def is_document(graph: Mapping[str, Any]) -> bool:
@@ -77,7 +78,7 @@ def layout(count: int, ends: Ids, *, molecule: bool = False) -> Array:
     """[count, 2] positions, with lines about 1 long and the longest axis across.
 
     This is stress majorisation from classical scaling (Gansner et al. 2004). networkx's
-    Kamada-Kawai takes ten times as long, and a page has a hundred layouts.
+    layouts stay in the plane, where rings are left twisted.
     """
     if count < 2:
         return np.zeros((count, 2))
@@ -89,17 +90,26 @@ def layout(count: int, ends: Ids, *, molecule: bool = False) -> Array:
         ideal = np.sqrt(0.75 * hops**2 + 0.25 * (hops % 2))
     ideal[~joined] = 0.6 * ideal[joined].max() + 1.5
 
-    centred = np.eye(count) - 1 / count
-    values, vectors = np.linalg.eigh(-0.5 * centred @ ideal**2 @ centred)
-    places = vectors[:, -2:] * np.sqrt(values[-2:].clip(0))
-    # Leaves of one node start in one place, and would never part.
-    places += np.random.default_rng(0).normal(0, 0.05, places.shape)
-    weights = np.divide(1, ideal**2, out=np.zeros_like(ideal), where=ideal > 0)
-    inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / count)
-    pull, points = weights * ideal, places @ [1, 1j]
-    for _ in range(_SWEEPS):
-        push = pull / np.abs(points[:, None] - points).clip(1e-9)
-        points = inverse @ (push.sum(1) * points - push @ points)
-    points = points - points.mean()
+    points = _least_stressed(ideal) @ [1, 1j]
     points *= np.exp(-0.5j * np.angle((points**2).sum()))
     return np.stack([points.real, points.imag], axis=1)
+
+
+def _least_stressed(ideal: Array) -> Array:
+    """Centred points in the plane, whose distances are near the `ideal` ones."""
+    count, random, found = len(ideal), np.random.default_rng(0), []
+    centred = np.eye(count) - 1 / count
+    values, vectors = np.linalg.eigh(-0.5 * centred @ ideal**2 @ centred)
+    scaled = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :_DIMENSIONS]
+    weights = np.divide(1, ideal**2, out=np.zeros_like(ideal), where=ideal > 0)
+    inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / count)
+    pull = weights * ideal
+    for _ in range(4 if count <= 50 else 1):
+        places = scaled + random.normal(0, 0.5, scaled.shape)
+        for depth in np.linspace(1, -0.25, _SWEEPS).clip(0) ** 0.3:
+            push = pull / cdist(places, places).clip(1e-9)
+            places = inverse @ (push.sum(1)[:, None] * places - push @ places)
+            # A ring can untwist only outside the plane, so the other dimensions close slowly.
+            places[:, 2:] *= depth
+        found.append(places[:, :2])
+    return min(found, key=lambda places: (weights * (cdist(places, places) - ideal) ** 2).sum())

@@ -82,7 +82,7 @@ def cora(page):
     return page.locator(".results:has([data-dataset=cora])")
 
 
-def names(within, selector="tbody tr:visible"):
+def names(within, selector="tr[data-name]:visible"):
     return within.locator(selector).evaluate_all("all => all.map(one => one.dataset.name)")
 
 
@@ -90,10 +90,10 @@ def test_a_table_has_its_scores_its_ties_and_its_model(cora):
     assert "accuracy 0.900" in cora.inner_text()
     assert cora.locator("tr[data-name=fast] td").first.inner_text().split() == [
         "0.700",
-        "0.70…0.70",
+        "0.700…0.700",
     ]
     assert names(cora, "tr:has(.tied)") == ["slow", "fast"]
-    assert "density 0.250" in cora.inner_text()
+    assert cora.locator(".overall tbody").inner_text().split() == ["page", "0.250", "0.00"]
 
 
 def test_headings_sort_by_keyboard(page, cora):
@@ -133,7 +133,12 @@ def test_filters_narrow_tables_charts_and_pictures(page, cora):
     assert page.locator("section:visible").count() == 1
     cora.locator(".gallery").evaluate("details => details.open = true")
     page.get_by_label("Explainers").fill("FAS")
-    for part in ("tbody tr:visible", ".point", ".curves g:has(.curve)", ".exhibit figure:visible"):
+    for part in (
+        "tr[data-name]:visible",
+        ".point",
+        ".curves g:has(.curve)",
+        ".exhibit figure:visible",
+    ):
         assert sorted(names(cora, part)) == ["fast", "random"]
     page.get_by_label("Model").select_option(ODD)
     assert page.get_by_text("No table has").is_visible()

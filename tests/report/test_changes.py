@@ -13,7 +13,7 @@ NOISE = np.random.default_rng(1).normal(0, 0.01, 100)
 
 
 def cell(values=BASE, name="a", **more):
-    return finished(name, scores(values), **more)
+    return finished(name, scores(values, k=1), **more)
 
 
 def verdicts(before, after):
@@ -119,9 +119,15 @@ def test_other_work_is_named_and_not_compared(compare, other, remark):
 
 
 def test_a_changed_default_is_named_and_compared(compare):
-    result = compare([cell()], [changed(cell(BASE - 0.1), explainer=named("a", epochs=1))])
+    before = changed(cell(), explainer=named("a", epochs=100))
+    result = compare([before], [changed(cell(BASE - 0.1), explainer=named("a", epochs=1))])
     assert result.exit_code == 1
     assert "other explainer options" in result.stdout
+
+
+def test_an_option_that_a_later_version_added_is_no_other_work():
+    found = changes([cell()], [finished("a", scores(BASE, k=1, added=False))], 0.001, 3)
+    assert (found.compared, found.differences) == (1, {})
 
 
 def test_a_folder_with_two_tables_is_paired_table_by_table():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from rdkit import Chem
+from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 
 from gnnxbench.report.sketch import Lines, layout, symbols
@@ -38,6 +39,13 @@ def test_a_molecule_has_even_bonds_and_no_atoms_on_each_other(smiles):
     lengths = np.linalg.norm(places[ends[:, 0]] - places[ends[:, 1]], axis=1)
     assert lengths == pytest.approx(1, abs=0.25)
     assert pdist(places).min() > 0.65  # the diameter of an atom
+
+
+@pytest.mark.parametrize("smiles", ["Nc1ccc(cc1)-c1cccc(c1)N(=O)=O", "c1ccc2ccccc2c1CCc1ccccc1"])
+def test_rings_are_not_twisted(smiles):
+    places = layout(*bonds(smiles), molecule=True)
+    for ring in Chem.MolFromSmiles(smiles).GetRingInfo().AtomRings():
+        assert len(ConvexHull(places[list(ring)]).vertices) == 6
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,7 +7,7 @@ function shape(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(made);
 }
 
-const PLOT = { width: 620, height: 340, left: 52, right: 608, top: 12, bottom: 298 };
+const PLOT = { width: 620, height: 340, left: 60, right: 608, top: 12, bottom: 298 };
 
 function linear(values, from, to) {
   let [low, high] = [Math.min(...values), Math.max(...values)];
@@ -25,14 +25,17 @@ function linear(values, from, to) {
 
 function logarithmic(seconds, from, to) {
   const powers = seconds.map(Math.log10);
-  const [low, high] = [Math.floor(Math.min(...powers) - 0.1), Math.ceil(Math.max(...powers) + 0.1)];
+  const [low, high] = [Math.min(...powers) - 0.25, Math.max(...powers) + 0.25];
   const scale = (value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from);
-  const named = (power) => {
+  scale.ticks = [];
+  for (let power = Math.floor(low); power < high; power++) {
     const [unit, shift] = power >= 0 ? ["s", 0] : power >= -3 ? ["ms", 3] : ["µs", 6];
-    return `${+(10 ** (power + shift)).toPrecision(1)} ${unit}`;
-  };
-  const ticks = Array.from({ length: high - low + 1 }, (_, index) => low + index);
-  scale.ticks = ticks.map((power) => [scale(10 ** power), named(power)]);
+    for (const digit of high - low > 2.8 ? [1] : [1, 2, 5]) {
+      const at = scale(digit * 10 ** power);
+      const text = `${+(digit * 10 ** (power + shift)).toPrecision(1)} ${unit}`;
+      if (from <= at && at <= to) scale.ticks.push([at, text]);
+    }
+  }
   return scale;
 }
 
@@ -70,9 +73,12 @@ function series(svg, row, kind) {
 function label(group, name, x, y, taken) {
   const text = shortened(name, 30);
   const width = 6.4 * text.length;
-  const offsets = [[7, 4], [-7 - width, 4], [4, -7], [-4 - width, -7], [4, 15], [-4 - width, 15]];
+  const offsets = [[7, 4], [4, -7], [4, 15], [-width / 2, -8]].flatMap(([dx, dy]) => [
+    [dx, dy],
+    [-dx - width, dy],
+  ]);
   const boxes = offsets
-    .map(([dx, dy]) => ({ x: x + dx, y: y + dy - 9, width, height: 11, before: dx < 0 }))
+    .map(([dx, dy]) => ({ x: x + dx, y: y + dy - 9, width, height: 11, before: dx < -width }))
     .filter((box) => box.x > PLOT.left && box.x + width < PLOT.width);
   const meets = (a, b) =>
     a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;

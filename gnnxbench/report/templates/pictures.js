@@ -21,9 +21,11 @@ function drawPicture(figure) {
     shape(svg, "line", { x1, y1, x2, y2, style, "stroke-width": thickness });
   }
   places.forEach(([cx, cy], node) => {
-    const style = `--share:${(symbols ? 9 : 11) * figure.dataset.nodes[node]}%`;
+    const shade = Number(figure.dataset.nodes[node]);
+    const style = `--share:${11 * shade}%`;
     shape(svg, "circle", { cx, cy, r: radius, style, "stroke-width": 0.8 * unit });
-    if (symbols) shape(svg, "text", { x: cx, y: cy, "font-size": 8.5 }, symbols[node]);
+    const lettering = { class: shade > 5 ? "deep" : "", x: cx, y: cy, "font-size": 8.5 };
+    if (symbols) shape(svg, "text", lettering, symbols[node]);
   });
   if (Number.isInteger(target)) {
     const [cx, cy] = places[target];

@@ -141,6 +141,7 @@ class Coefficients:
         self.op, self.messages, self.field = op, messages, messages.field
         self.adjacency = messages.adjacency(reach)
         self.excess = _excess(self.field.graph, op, self.field.edges)[:, None]
+        self._all_one = op.values is None and not len(self.field.graph.loops)
 
     def __call__(self, keep: Tensor | None) -> Tensor | None:
         """[messages, V] from `keep`, [e, V] or [e + r, V]. None where all are 1."""
@@ -148,7 +149,9 @@ class Coefficients:
         count, edges = adjacency.edges, len(self.excess)
         if keep is None and op.values is None and op.norm == "none":
             return None
-        excess = self.excess if keep is None else self.excess * keep[:edges]
+        excess = self.excess
+        if keep is not None:
+            excess = keep[:edges] if self._all_one else excess * keep[:edges]
         weights = (excess if op.loops is None else self.messages.weighted(excess, op.loops))[:count]
         if op.norm == "none":
             return weights
@@ -159,11 +162,11 @@ class Coefficients:
         if keep is not None and len(keep) > edges:
             rim, rim_excess, degree = self._rim_parts
             degree = degree + collect(rim, rim_excess * keep[edges:])
-        degree = degree + collect(inner, excess)
-        root = degree.where(degree != 0, torch.inf).rsqrt()
-        return weights * root.index_select(0, adjacency.source).mul_(
-            root.index_select(0, adjacency.receiver)
-        )
+        degree = collect(inner, excess) + degree
+        never_zero = self._all_one and op.loops
+        root = (degree if never_zero else degree.where(degree != 0, torch.inf)).rsqrt_()
+        both = root.index_select(0, adjacency.source).mul_(root.index_select(0, adjacency.receiver))
+        return both.mul_(weights)
 
     @cached_property
     def _degree_parts(self) -> tuple[Adjacency, Tensor]:

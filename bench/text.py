@@ -14,7 +14,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 import gnnxbench
 from bench import contests, peers
-from bench.calls import IG, IG_STEPS, SIZES
+from bench.calls import IG, IG_STEPS
 from bench.contests import Peer, Timing
 from bench.workloads import Subgraph, Workload
 from gnnxbench.datasets import DATASETS
@@ -23,7 +23,7 @@ from gnnxbench.models import MODELS
 from gnnxbench.models.training import train
 
 FLOORS = {"integrated_gradients": 1.4, "integrated_fidelity": 2}
-DOCUMENTS, SAMPLES = 40, 5
+DOCUMENTS, SAMPLES, SIZES = 40, 5, 32  # the last two as a run on the reviews has them
 FIDELITY = f"integrated_fidelity:samples={SAMPLES},steps={SIZES}"
 CHUNKS = (1, 2, 4, 8, 16, 32)  # variants of a review in one pass of a peer
 TRIALS = 2  # reviews on which the peers' chunk sizes are tried

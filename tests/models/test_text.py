@@ -134,3 +134,13 @@ def test_options_that_cannot_work_are_refused(texts, train_on, spec, message):
 def test_a_spec_can_take_the_perceptron_away(texts):
     plain = MODELS.create("graphconv:mlp=none", texts.model_options["graphconv"])
     assert isinstance(plain.build(6, 2, graphs=True).head, torch.nn.Linear)
+
+
+def test_a_run_takes_a_users_corpus(options, tmp_path):
+    dataset = "movies_complex:" + ",".join(f"{key}={path}" for key, path in options.items())
+    board = gnnxbench.run(dataset, f"graphconv:{SMALL}", "grad_input", out=tmp_path)
+    assert set(board["status"]) == {"ok"}
+    precision = board.set_index("explainer")["average_precision"]
+    assert precision["truth"] == 1
+    assert precision["grad_input"] > precision["random"]
+    assert "1 of 13 words" in (tmp_path / "leaderboard.json").read_text(encoding="utf-8")

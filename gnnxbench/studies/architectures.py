@@ -45,8 +45,9 @@ class Architectures(TableStudy):
     dataset: Literal["all", "ba_shapes", "ba_community", "tree_grid"] = "all"
     model: Literal["all", "gcn", "mpnn", "graphnets", "gat"] = "all"
     targets: PositiveInt = 100
-    samples: PositiveInt = 100  # of SmoothGrad
-    steps: PositiveInt = 200  # of integrated gradients
+    # The paper has 100 and 200. On graphnets, each one of each target is a pass over the graph.
+    samples: PositiveInt = 25  # of SmoothGrad
+    steps: PositiveInt = 50  # of integrated gradients
 
     caption = (
         "The mean over targets of the AUROC of signed node scores, within the field. The published "

@@ -123,6 +123,7 @@ def run(
     mode: Mode | None = None,
     return_type: ReturnType | None = None,
     column: int | None = None,
+    memory: int | str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     timeout: float | None = None,
@@ -152,7 +153,7 @@ def run(
     with Workers(jobs=jobs, scheduler=scheduler, timeout=timeout).open() as pool:
         sizes: dict[str, Any] = {"targets": targets, "seeds": seeds, "quick": quick}
         axes = datasets, models, explainers, metrics
-        plan = Plan.make(*axes, **sizes, devices=devices, head=head, gpu=pool.gpu)
+        plan = Plan.make(*axes, **sizes, devices=devices, memory=memory, head=head, gpu=pool.gpu)
         return to_frame(benchmark(plan, files, Path(out).expanduser(), Watcher(), pool))
 
 

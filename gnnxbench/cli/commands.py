@@ -123,6 +123,10 @@ def run(
     mode: Annotated[str | None, _head("--mode", "as PyG's mode, such as regression")] = None,
     return_type: Annotated[str | None, _head("--return-type", "raw, probs or log_probs")] = None,
     column: Annotated[int | None, _head("--column", "which of several tasks")] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="For a cell's intermediate results. Default: 512MiB."),
+    ] = None,
     jobs: Annotated[
         int | None,
         typer.Option(
@@ -158,8 +162,9 @@ def run(
 
         asked = Config.read(config).overridden(given)
         jobs = 1 if asked.jobs is None else asked.jobs
+        workers = Workers(jobs=jobs, scheduler=asked.scheduler, timeout=asked.timeout)
         # Before torch is imported, so that the workers import it meanwhile.
-        with Workers(jobs=jobs, scheduler=asked.scheduler, timeout=asked.timeout).open() as pool:
+        with workers.open(early=not asked.may_be_done) as pool:
             from gnnxbench.cli.progress import run_and_show
 
             status = run_and_show(asked, pool)

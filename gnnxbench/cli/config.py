@@ -34,6 +34,7 @@ class Config(BaseModel):
     mode: str | None = None
     return_type: str | None = None
     column: int | None = None
+    memory: int | str | None = None
     jobs: int | None = None
     scheduler: str | None = None
     timeout: float | None = None
@@ -64,6 +65,11 @@ class Config(BaseModel):
             if key in _REPEATABLE:
                 cause = "Input should be a spec, a list of specs, or a table of names and specs"
             raise InputError(f"{path}: {key} = {options[key]!r}: {cause}") from None
+
+    @property
+    def may_be_done(self) -> bool:
+        """Whether a run has ended in this folder, and names no file that is likely to be edited."""
+        return (self.out.expanduser() / "report.html").exists() and ".py:" not in repr(self)
 
     def overridden(self, flags: Mapping[str, Any]) -> Self:
         """A flag that was left out is None, False or empty."""

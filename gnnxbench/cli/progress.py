@@ -115,6 +115,7 @@ def run_and_show(asked: Config, pool: Pool) -> int:
         seeds=asked.seeds,
         devices=asked.devices,
         quick=asked.quick,
+        memory=asked.memory,
         head=Head.configure(asked.model_dump(include={"mode", "return_type", "column"})),
         gpu=pool.gpu,
     )

@@ -49,9 +49,9 @@ class _Post:
 _posts: dict[str, _Post] = {}
 
 
-def _open(run: str, dask_worker: Worker) -> None:
+def _open(run: str, early: bool, dask_worker: Worker) -> None:
     post = _posts.setdefault(dask_worker.address, _Post())
-    if post.lock.acquire(blocking=False):
+    if early and post.lock.acquire(blocking=False):
         post.run = run
         post.process.start()
         post.lock.release()
@@ -87,7 +87,6 @@ def open_cluster(jobs: int, scheduler: str | None, timeout: float | None) -> Ite
         stack.callback(client.close)
         cluster = Cluster(client, timeout, remote=bool(scheduler))
         stack.callback(cluster.close)
-        cluster.open()
         yield cluster
 
 
@@ -131,9 +130,9 @@ class Cluster:
         self._landed: SimpleQueue[Future | Finished] = SimpleQueue()
         self._refused = 0
 
-    def open(self) -> None:
+    def open(self, early: bool) -> None:
         try:
-            self.client.run(_open, self._run)
+            self.client.run(_open, self._run, early)
         except ImportError as error:
             raise InputError(f"install this version of gnnxbench on each worker: {error}") from None
         self._look()

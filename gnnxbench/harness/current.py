@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gnnxbench.harness.cell import Cell, Choice
+from gnnxbench.harness.cell import Cell, Choice, Record
 
 
 def current(stored: Iterable[Cell]) -> list[Cell]:
@@ -77,12 +77,11 @@ def _upgraded(cells: list[Cell]) -> list[Cell]:
     by_work: dict[tuple[str, ...], Cell] = {}
     for cell in cells:
         if cell.format_version == 1:
-            changes = {"dataset": today(cell.dataset), "explainer": today(cell.explainer)}
+            changes: dict[str, Record] = {"dataset": today(cell.dataset)}
+            changes["explainer"] = today(cell.explainer)
             if result := cell.result:
                 scores = [s.model_copy(update={"metric": today(s.metric)}) for s in result.scores]
-                cell = cell.model_copy(
-                    update={"result": result.model_copy(update={"scores": scores})}
-                )
+                changes["result"] = result.model_copy(update={"scores": scores})
             cell = cell.model_copy(update=changes)
         before = by_work.pop((cell.status, *cell.work), None)
         by_work[cell.status, *cell.work] = merged(before, cell) if before else cell

@@ -110,7 +110,8 @@ class Kind(NamedTuple):
         registry = self.registry
         found, options = registry.find(spec) if isinstance(spec, str) else (spec, {})
         if isinstance(found, type) and issubclass(found, Options):
-            found = found.configure(options)
+            by_hand = "__init__" in vars(found) and "__dataclass_fields__" not in vars(found)
+            found = _call(found, options) if by_hand else found.configure(options)
         elif isinstance(found, Options):
             found = type(found).configure(vars(found) | options) if options else found
         else:

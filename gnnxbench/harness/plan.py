@@ -19,6 +19,7 @@ from gnnxbench.engine.head import Head
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.harness import machine
+from gnnxbench.harness.bound import Settings
 from gnnxbench.harness.cell import BASELINE, TRUTH, Choice, name_in
 from gnnxbench.harness.code import fingerprint
 from gnnxbench.harness.own import DATASET, EXPLAINER, METRIC, MODEL, Kind, OwnModel, is_one_dataset
@@ -97,6 +98,7 @@ class Plan:
     seeds: range
     target_count: int | None
     quick: bool
+    memory: int | None
 
     @classmethod
     def make(
@@ -110,6 +112,7 @@ class Plan:
         seeds: int = 1,
         devices: str | Iterable[str] | None = None,
         quick: bool = False,
+        memory: int | str | None = None,
         head: Head | None = None,
         gpu: Callable[[], bool | None] = lambda: None,
     ) -> "Plan":
@@ -139,6 +142,7 @@ class Plan:
             seeds=range(_positive("seeds", seeds)),
             target_count=None if targets is None else _positive("targets", targets),
             quick=quick,
+            memory=None if memory is None else Settings.configure({"memory": memory}).memory,
         )
 
     @cached_property
@@ -271,6 +275,8 @@ def _checked(kind: Kind, axis: Axis) -> list[Any]:
             raise InputError(f"the keys of a dict name its {kind.registry.kind}s, unlike {name!r}")
         if any(name == other and given is same for other, same in pairs[:position]):
             continue
+        if name is not None and name in dict(pairs[:position]):
+            raise InputError(f"two {kind.registry.kind}s are called {name!r}")
         if isinstance(given, str) and given == ALL and name is None:
             specs.append(ALL)
             continue
@@ -316,7 +322,7 @@ def _configured(
         named = Named(label(kind, spec), value)
         namesakes = found.setdefault(named.spec, [])
         if not any(_same(named, other) for other in namesakes):
-            if any(named.choice == other.choice for other in namesakes):
+            if any(named.choice.key == other.choice.key for other in namesakes):
                 raise InputError(
                     f"two {kind.registry.kind}s are called {named.spec!r}; name them in a dict"
                 )

@@ -32,16 +32,20 @@ class Workers(Options):
             raise InputError("a timeout stops a worker process, so it needs jobs of 1 or more")
 
     @contextmanager
-    def open(self) -> Iterator[Pool]:
+    def open(self, early: bool = False) -> Iterator[Pool]:
+        """With `early`, worker processes start now, and not with their first job."""
         if self.scheduler or (self.jobs or 0) > 1:
             if not find_spec("distributed"):
                 raise InputError('several workers need Dask: pip install "gnnxbench[cluster]"')
             from gnnxbench.harness.cluster import open_cluster
 
             with open_cluster(self.jobs or 0, self.scheduler, self.timeout) as cluster:
+                cluster.open(early)
                 yield cluster
         elif self.jobs or self.timeout:
             with closing(Apart(self.timeout)) as pool:
+                if early:
+                    pool.process.start()
                 yield pool
         else:
             yield Here()
@@ -80,8 +84,7 @@ class Apart(Here):
         super().__init__()
         self.timeout = timeout
         self._wrapped: WeakKeyDictionary[Parcel[object], bytes] = WeakKeyDictionary()
-        self._process = Process({})
-        self._process.start()  # it imports torch while this process does
+        self.process = Process({})
 
     def _run(self, job: Job) -> object:
         from gnnxbench.harness.shipping import request, wrap
@@ -90,7 +93,7 @@ class Apart(Here):
             if parcel not in self._wrapped:
                 self._wrapped[parcel] = wrap(parcel.value, remote=False)
         parcels = [self._wrapped[parcel] for parcel in job.parcels]
-        return pickle.loads(self._process.run(request(job, self.timeout, remote=False), parcels))
+        return pickle.loads(self.process.run(request(job, self.timeout, remote=False), parcels))
 
     def close(self) -> None:
-        self._process.stop()
+        self.process.stop()

@@ -36,6 +36,7 @@ class Process:
     def start(self) -> "subprocess.Popen[bytes]":
         if self._child is None:
             environment = {**self.defaults, **os.environ}
+            environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))  # as ours
             # Dask sets this for its workers. It makes each large allocation a system call.
             environment.pop("MALLOC_TRIM_THRESHOLD_", None)
             self._held = []

@@ -68,6 +68,7 @@ class Runner:
         self.pool, self.announce = pool, announce
         # Models are trained once for all devices, so that those explain the same weights.
         self.device = "cuda" if "cuda" in plan.devices else "cpu"
+        self._budget = {"memory": plan.memory} if plan.memory else {}
         self._exhibited: set[str] = set()
 
     def run(self) -> Iterator[Done | Named[Source]]:
@@ -118,7 +119,8 @@ class Runner:
     def _table(self, table: _Table) -> Events:
         dataset, model, seeds = table.dataset.value, table.model.value, self.plan.seeds
         if isinstance(model, OwnModel):
-            yield from self._examine(table, Parcel(Subject(model.module, head=model.recorded)))
+            subject = Subject(model.module, options=model.recorded | self._budget)
+            yield from self._examine(table, Parcel(subject))
         elif dataset.own:
             # The first seed's predictions choose the targets of all.
             yield from self._train(table, seeds, lambda ready: self._examine(table, ready.subject))
@@ -194,7 +196,7 @@ class Runner:
             except Untrained:
                 return None
             data = None if trained.data is dataset.data else trained.data
-            subject = Subject(trained.module, data, recipe=sent)
+            subject = Subject(trained.module, data, self._budget, sent)
             return _Ready(Parcel(subject), weights_of(trained), trained.seconds)
 
         def go_on(ready: _Ready | Setback | None) -> Events:

@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from gnnxbench.datasets.base import Dataset
@@ -76,7 +75,7 @@ class Subject:
 
     module: nn.Module
     data: Any = None  # if it reads other features than the dataset has
-    head: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)  # of `Bound`
     recipe: Recipe | None = None  # None for a user's model
     _bound: tuple[str, Bound] | None = None
 
@@ -84,7 +83,7 @@ class Subject:
         if self._bound is None or self._bound[0] != device:
             self._bound = None  # frees the other device first
             data = dataset.data if self.data is None else self.data
-            self._bound = device, Bound(self.module.to(device), data, **self.head)
+            self._bound = device, Bound(self.module.to(device), data, **self.options)
         return self._bound[1]
 
 
@@ -122,12 +121,16 @@ def examine(dataset: Dataset, subject: Subject, *, device: str) -> Examined:
         return Examined(predicted)
     labels, classes, chances = labels[known], classes[count:][known], chances[count:][known]
     counts = labels.unique(return_counts=True)[1]
-    ranked = dataset.imbalanced and len(counts) == 2
+    area = None
+    if dataset.imbalanced and len(counts) == 2:
+        from sklearn.metrics import roc_auc_score  # half a second that most runs need not pay
+
+        area = float(roc_auc_score(labels, chances.where(classes == 1, 1 - chances)))
     return Examined(
         predicted,
         accuracy=int((classes == labels).sum()) / len(labels),
         majority_accuracy=int(counts.max()) / len(labels),
-        roc_auc=roc_auc_score(labels, chances.where(classes == 1, 1 - chances)) if ranked else None,
+        roc_auc=area,
     )
 
 

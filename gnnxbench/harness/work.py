@@ -10,7 +10,7 @@ from gnnxbench.core.explanations import Explanations
 from gnnxbench.datasets.base import Dataset
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.explainers.learned import Learned
-from gnnxbench.harness import machine, prototypes
+from gnnxbench.harness import machine
 from gnnxbench.harness.bound import Bound
 from gnnxbench.harness.cell import Choice, Environment, Explained, Packed, Result, Scores, digest
 from gnnxbench.harness.exhibits import exhibits
@@ -54,18 +54,16 @@ class Work:
         if self.stored:
             result, packed = self.stored[0], None
             found = from_files(self.stored[1], result)
-            if explainer and any(isinstance(metric, Rerun) for _, metric in self.metrics):
-                explainer = self._fitted(bound, explainer, dataset)[0]
         else:
             cost = explainer and explainer.cost(bound.binding, bound.binding.targets(self.targets))
             if cost and self.cost_limit and cost > self.cost_limit:
                 return Setback("skipped", self._too_costly(cost))
-            explainer, found, result = self._explain(bound, dataset, costly=cost is not None)
+            found, result = self._explain(bound, dataset, costly=cost is not None)
             packed = to_files(found)
             fields, scores = map(digest, packed)
             explained = Explained(task=found.task, fields=fields, scores=scores, code=self.code)
             result = result.model_copy(update={"explained": explained})
-        result = result.model_copy(update=self._score(bound, found, explainer))
+        result = result.model_copy(update=self._score(bound, found))
         shown = exhibits(bound, found) if self.with_exhibits else None
         return Outcome(result, machine.environment(), packed, shown)
 
@@ -83,9 +81,7 @@ class Work:
         fitted, cost = machine.measure(fit, self.device)
         return fitted, cost.seconds
 
-    def _explain(
-        self, bound: Bound, dataset: Dataset, costly: bool
-    ) -> tuple[Explainer | None, Explanations, Result]:
+    def _explain(self, bound: Bound, dataset: Dataset, costly: bool) -> tuple[Explanations, Result]:
         explainer, fit_seconds = None, 0.0
         explain: Callable[[list[int]], Explanations] = bound.truth
         if self.explainer:
@@ -105,11 +101,10 @@ class Work:
             constant_targets=int(found.constant.sum()),
             non_finite_targets=int((~found.finite).sum()),
         )
-        return explainer, found, result
+        return found, result
 
-    def _score(
-        self, bound: Bound, found: Explanations, explainer: Explainer | None
-    ) -> dict[str, Any]:
+    def _score(self, bound: Bound, found: Explanations) -> dict[str, Any]:
+        explainer = self.explainer  # not yet fitted, so that a rerun fits it to its own model
         applying = {
             choice.key: metric
             for choice, metric in self.metrics
@@ -123,7 +118,7 @@ class Work:
                     metric=choice,
                     higher_is_better=metric.higher_is_better,
                     best=metric.best,
-                    worst=getattr(metric, "worst", None),
+                    worst=metric.worst,
                     pooled=metric.pooled,
                     values=[one if isfinite(one) else None for one in table[choice.key].tolist()],
                     curve=_finite(curves.get(choice.key)),
@@ -135,6 +130,8 @@ class Work:
         return {"scores": scores, "inapplicable": left_out}
 
     def _prototypes(self, bound: Bound, dataset: Dataset, subject: Subject) -> Result:
+        from gnnxbench.harness import prototypes  # it imports much of scikit-learn
+
         assert self.explainer
         fitted, seconds = self._fitted(bound, self.explainer, dataset)
         retrain = partial(subject.recipe.variant, dataset) if subject.recipe else None

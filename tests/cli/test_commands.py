@@ -5,12 +5,14 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from typer.testing import CliRunner
 
 import gnnxbench
 from gnnxbench.cli.commands import REGISTRIES, app
 from gnnxbench.datasets import DATASETS
+from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.report.schema import Leaderboard
 
 SMALL = "--model gcn:epochs=5 --explainer gradients --metric fidelity_plus --targets 4 --device cpu"
@@ -103,6 +105,13 @@ def test_a_failed_cell_fails_the_run(tmp_path):
         ("run --all --device tpu", "unknown device 'tpu'"),
         ("run --all --data-dir nowhere", "nowhere is not a folder"),
         ("run --dataset karate --out file", "cannot store results in file"),
+        ("run --config nowhere.toml", "cannot read nowhere.toml"),
+        ("run --all --jobs -1", "jobs=-1"),
+        ("run --all --timeout 0", "timeout=0"),
+        ("run --all --jobs 0 --timeout 5", "needs jobs of 1 or more"),
+        ("run --all --jobs 2 --scheduler file", "not both"),
+        ("run --all --mode regression", "a trained model of your own"),
+        ("run --all --explainer mine.py:Mine", "cannot read mine.py"),
         ("run --fast", "--fast"),
         ("list methods", "explainers"),
         ("download karate coraa", "Did you mean 'cora'"),
@@ -119,14 +128,61 @@ def test_bad_usage_is_explained_before_any_work(tmp_path, line, message):
     assert os.listdir() == ["file"]
 
 
-@pytest.mark.parametrize("line", ["export results", f"run --dataset karate {SMALL}"])
-def test_a_damaged_folder_is_refused(tmp_path, line):
+def test_a_damaged_cell_is_named_and_a_run_sets_it_aside(tmp_path):
     (tmp_path / "results" / "cells").mkdir(parents=True)
     (tmp_path / "results" / "cells" / "cut.json").write_text('{"format_version": 1, "data')
-    result = call(line)
+    result = call("export results")
     assert result.exit_code == 2
     assert "cut.json is damaged" in result.stderr
     assert os.listdir("results/cells") == ["cut.json"]
+    result = call(f"run --dataset karate {SMALL}")
+    assert result.exit_code == 0
+    assert "Note: a damaged cell was set aside as results/cells/cut.damaged" in result.stderr
+
+
+def test_a_config_file_is_a_plan_and_flags_win(tmp_path):
+    lines = [
+        'Dataset = "karate"',
+        'models = ["gcn:epochs=5"]',
+        'metric = "fidelity_plus"',
+        'device = "cpu"',
+        "targets = 9",
+        "seeds = 2",
+        "[explainers]",
+        '"Our method" = "integrated_gradients:steps=2"',
+    ]
+    (tmp_path / "plan.toml").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    assert call("run --config plan.toml --targets 3").exit_code == 0
+    assert {(row.explainer, row.targets, *row.seeds) for row in rows()} == {
+        ("random", 3, 0, 1),
+        ("Our method", 3, 0, 1),
+    }
+    assert (tmp_path / "results" / "report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed = 3", "Did you mean 'seeds'"),
+        ('seeds = "three"', "seeds = 'three'"),
+        ("datasets = [1]", "a list of specs"),
+        ('dataset = "cora"\ndatasets = "karate"', "sets datasets twice"),
+        ("datasets = karate", "no TOML in UTF-8: Invalid value (at line 1"),
+    ],
+)
+def test_a_bad_config_file_is_explained(tmp_path, text, message):
+    (tmp_path / "plan.toml").write_text(text)
+    result = call("run --config plan.toml")
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+def test_a_cell_that_is_skipped_for_its_cost_does_not_fail_the_run(monkeypatch):
+    kept = {name: EXPLAINERS.entries[name] for name in ("random", "occlusion")}
+    monkeypatch.setattr(EXPLAINERS, "entries", kept)
+    monkeypatch.setattr("gnnxbench.harness.plan.COST_LIMIT", 1)
+    assert call(f"run --dataset karate {SMALL.replace('gradients', 'all')}").exit_code == 0
+    assert [row.status for row in rows()] == ["ok", "skipped"]
 
 
 def test_download_goes_on_past_a_dataset_that_it_cannot_get():
@@ -137,7 +193,7 @@ def test_download_goes_on_past_a_dataset_that_it_cannot_get():
 
 
 def test_ctrl_c_leaves_the_board_of_the_finished_cells(tmp_path):
-    line = f"run --dataset karate {SMALL} --explainer gnnexplainer:epochs=100000000"
+    line = f"run --dataset karate {SMALL} --explainer gnnexplainer:epochs=100000000 --jobs 1"
     with subprocess.Popen(
         [sys.executable, "-m", "gnnxbench", *line.split()],
         stderr=subprocess.PIPE,
@@ -148,10 +204,12 @@ def test_ctrl_c_leaves_the_board_of_the_finished_cells(tmp_path):
         try:
             while process.poll() is None and len(list(tmp_path.glob("*/cells/*.json"))) < 2:
                 time.sleep(0.05)
+            workers = psutil.Process(process.pid).children()
             process.send_signal(signal.SIGINT)
             _, errors = process.communicate(timeout=120)
         finally:
             process.kill()
     assert process.returncode == 130
     assert "Traceback" not in errors
+    assert [worker.is_running() for worker in workers] == [False]
     assert {row.explainer: row.status for row in rows()} == {"random": "ok", "gradients": "ok"}

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from gnnxbench import InputError
@@ -28,11 +29,17 @@ def specs(named):
     return [one.spec for one in named]
 
 
+def defaults(registry):
+    return [name for name in registry if getattr(registry.load(name), "by_default", True)]
+
+
 def test_an_axis_left_out_is_all_of_it(dataset):
     plan = Plan.make()
-    assert specs(plan.datasets) == list(DATASETS)
-    assert specs(plan.explainers) == list(EXPLAINERS)
-    assert specs(plan.metrics(dataset)) == list(METRICS)
+    assert specs(plan.datasets) == defaults(DATASETS)
+    assert specs(plan.explainers) == defaults(EXPLAINERS)
+    assert specs(plan.metrics(dataset)) == defaults(METRICS)
+    assert "csv" not in specs(plan.datasets)
+    assert "sanity" not in specs(plan.metrics(dataset))
     assert specs(plan.models(dataset)) == ["sage", "gat"]
     assert not plan.required
 
@@ -40,9 +47,9 @@ def test_an_axis_left_out_is_all_of_it(dataset):
 def test_all_combines_with_other_specs_and_nothing_runs_twice(dataset):
     typed = "integrated_gradients: steps=3"
     plan = Plan.make(["cora", "all"], ["all", "gin", "gat"], ["all", typed, "cam", typed])
-    assert specs(plan.explainers) == [*EXPLAINERS, typed]
+    assert specs(plan.explainers) == [*defaults(EXPLAINERS), typed]
     assert specs(plan.models(dataset)) == ["sage", "gat", "gin"]
-    assert sorted(specs(plan.datasets)) == sorted(DATASETS)
+    assert sorted(specs(plan.datasets)) == sorted(defaults(DATASETS))
     assert plan.required == {"cora"}
 
 
@@ -83,6 +90,21 @@ def test_targets_are_nested_draws_from_the_candidates(dataset):
     assert default != every[:25]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_predicted_classes_take_turns_until_one_runs_out(dataset, seed):
+    predicted = np.random.default_rng(seed).choice(4, 30, p=[0.6, 0.25, 0.1, 0.05])
+    of = dict(zip(dataset.candidates.tolist(), predicted, strict=True))
+    plan, fewer = Plan.make("karate", "gcn", "random", "sparsity"), set()
+    for count in range(1, 31):
+        drawn = replace(plan, target_count=count).targets(dataset, predicted=predicted)
+        taken = np.bincount([of[target] for target in drawn], minlength=4)
+        spent = taken == np.bincount(predicted, minlength=4)
+        assert (spent | (taken >= taken.max() - 1)).all()
+        assert len(drawn) == count
+        assert fewer < set(drawn)
+        fewer = set(drawn)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -96,6 +118,7 @@ def test_targets_are_nested_draws_from_the_candidates(dataset):
         ({"devices": "gpu"}, "unknown device 'gpu'"),
         ({"targets": 0}, "targets is how many"),
         ({"targets": [1, 2]}, "targets is how many"),
+        ({"memory": "much"}, "memory='much'"),
         ({"seeds": 1.5}, "seeds is how many"),
     ],
 )

@@ -1,18 +1,15 @@
-from dataclasses import dataclass
+import shutil
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import gnnxbench
 from gnnxbench.datasets import DATASETS
-from gnnxbench.explainers.random import Random
+from gnnxbench.datasets.files import Missing
 from gnnxbench.harness import code
 from gnnxbench.harness.bound import Bound
 from gnnxbench.harness.store import Store
-
-
-@dataclass(frozen=True, kw_only=True)
-class Own(Random):
-    """A user may edit this between two runs."""
 
 
 @pytest.fixture
@@ -40,7 +37,7 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-ALL = {"Random", "Gradients", "CAM"}
+ALL = {"Random", "Gradients"}
 
 
 def test_the_same_work_is_not_done_again(run, tmp_path):
@@ -59,7 +56,6 @@ def test_the_same_work_is_not_done_again(run, tmp_path):
         {"seeds": 2},
         {"quick": True},
         {"models": "gcn:epochs=4"},
-        {"metrics": "fidelity_plus:k=1"},
     ],
     ids=str,
 )
@@ -70,21 +66,89 @@ def test_other_work_is_done(run, changes):
 
 def test_scores_of_other_code_are_kept_but_not_reused(run, monkeypatch, tmp_path):
     run()
-    monkeypatch.setattr(code, "_installed", lambda: "upgraded")
+    monkeypatch.setattr(code, "installed", lambda: "upgraded")
     assert run(metrics="sparsity") == ALL
     assert {len(cell.result.scores) for cell in Store(tmp_path).cells() if cell.result} == {2}
     assert run(metrics="sparsity") == set()
-    assert run(metrics="fidelity_plus") == ALL
+    before = Store(tmp_path).cells()
+    run(metrics="fidelity_plus")
+    assert all(
+        old.code != new.code for old, new in zip(before, Store(tmp_path).cells(), strict=True)
+    )
 
 
-def test_a_users_own_explainer_always_runs(run):
-    run(explainers=Own())
-    assert run(explainers=Own()) == {"Own"}
+def test_a_new_metric_scores_the_stored_explanations(run, tmp_path):
+    def scored():
+        cells = [cell for cell in Store(tmp_path).cells() if cell.result]
+        return {cell.explainer.spec: cell.result for cell in cells}
+
+    run()
+    before = scored()
+    assert run(metrics="fidelity_minus") == set()
+    after = scored()
+    for name, result in after.items():
+        assert (result.seconds, result.scores[:2]) == (before[name].seconds, before[name].scores)
+    shutil.rmtree(tmp_path / "cells")
+    run(metrics="fidelity_minus")
+    assert all(after[name].scores[2:] == fresh.scores for name, fresh in scored().items())
+
+
+@pytest.mark.parametrize(
+    ("pattern", "again"), [("fields-*", {"Random"}), ("*-gradients-*", {"Gradients"})]
+)
+def test_damaged_explanations_are_made_again(run, tmp_path, pattern, again):
+    run()
+    (path,) = tmp_path.glob(f"explanations/{pattern}")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    with pytest.raises(gnnxbench.InputError, match="holds no explanations"):
+        gnnxbench.stored(tmp_path, "gradients")
+    assert run(metrics="fidelity_minus") == again
+    assert path.read_bytes() == whole
+
+
+def test_a_damaged_cell_is_set_aside_and_run_again(run, tmp_path):
+    run()
+    (path,) = tmp_path.glob("cells/*-gradients-*")
+    path.write_text(cut := path.read_text()[:200])
+    with pytest.warns(UserWarning, match="set aside"):
+        assert run() == {"Gradients"}
+    assert path.with_suffix(".damaged").read_text() == cut
+
+
+def test_a_damaged_model_is_trained_again_to_the_same_weights(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("GNNXBENCH_CACHE", str(tmp_path / "cache"))
+    run()
+    (path,) = tmp_path.glob("cache/models/*.safetensors")
+    path.write_bytes(path.read_bytes()[:99])
+    assert run() == set()
+    assert path.stat().st_size > 99
+
+
+def test_a_stored_run_of_this_format_opens_whole():
+    store = Store(Path(__file__).with_name("stored_v2"))
+    cells = store.cells()
+    kinds = {cell.explainer.spec: (cell.kind, cell.status) for cell in cells}
+    assert kinds == {
+        "random": ("explainer", "ok"),
+        "gradients": ("explainer", "ok"),
+        "cam": ("explainer", "unsupported"),
+        "truth": ("truth", "ok"),
+    }
+    for cell in cells:
+        assert cell.format_version == 2
+        assert sorted(store.exhibits(cell)) == cell.task.target_ids
+        if cell.result:
+            assert store.explanations(cell).targets.tolist() == cell.task.target_ids
+            assert [one.pooled for one in cell.result.scores] == [False, True]
+    for item in gnnxbench.stored(store.folder, "truth"):
+        true = item.edges[item.edge_scores > 0].tolist()
+        assert true == store.exhibits(cells[0])[item.target]["true_edges"]
 
 
 def test_a_failure_is_tried_again(run, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
-        patch.setattr(Bound, "score", None)
+        patch.setattr(Bound, "measure", None)
         run()
     assert run() == {"Random", "Gradients"}
     assert {cell.status for cell in Store(tmp_path).cells()} == {"ok", "unsupported"}
@@ -93,21 +157,9 @@ def test_a_failure_is_tried_again(run, monkeypatch, tmp_path):
 @pytest.mark.parametrize("models", ["gcn", None])
 def test_a_resumed_cell_overtakes_a_later_setback(run, models, monkeypatch, tmp_path):
     run(models=models, quick=True)
-    monkeypatch.delenv("GNNXBENCH_DATA", raising=False)
     with monkeypatch.context() as patch:
-        patch.setitem(DATASETS.entries, "karate", DATASETS.entries["cora"])
+        patch.setattr(DATASETS.load("karate"), "load", Mock(side_effect=Missing("no files")))
         run(models=models, quick=True)
     assert "skipped" in {cell.status for cell in Store(tmp_path).cells()}
     assert run(models=models, quick=True) == set()
     assert {cell.status for cell in Store(tmp_path).cells()} == {"ok", "unsupported"}
-
-
-def test_the_hash_follows_the_sources_that_decide_scores(tmp_path):
-    def after(name, text):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-        return code.hash_sources(tmp_path)
-
-    first = after("metrics/noise.py", "a")
-    assert after("cli/tables.py", "a") == after("metrics/noise.pyc", "a") == first
-    assert len({first, after("metrics/noise.py", "b"), after("engine/new.py", "")}) == 3

@@ -13,7 +13,8 @@ from gnnxbench.datasets.files import Files
 from gnnxbench.engine import Scores
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer
-from gnnxbench.harness import machine
+from gnnxbench.explainers.learned import Learned
+from gnnxbench.harness import machine, plan
 from gnnxbench.harness.store import Store
 from gnnxbench.metrics import METRICS
 from gnnxbench.models import MODELS
@@ -71,6 +72,8 @@ def test_stored_scores_are_those_of_the_public_functions(run, tmp_path):
         found = gnnxbench.explain(*given, cell.explainer.spec, cell.task.target_ids, seed=cell.seed)
         table = gnnxbench.score(*given, found, [FIDELITY, "fidelity_minus"], seed=cell.seed)
         assert {one.metric.spec: one.values for one in cell.result.scores} == table.to_dict("list")
+        kept = gnnxbench.stored(tmp_path, cell.explainer.spec, seed=cell.seed)
+        assert kept.to_frame().equals(found.to_frame())
         assert (cell.weights.hash, cell.weights.accuracy) == (trained.digest, trained.accuracy)
         if cell.explainer.spec == "smoothgrad":
             expected += table["fidelity_minus"].tolist()
@@ -151,9 +154,77 @@ def test_metrics_that_do_not_apply_are_left_out(run):
     )
     for dataset, has, lacks in [("karate", FIDELITY, "auroc"), ("ba_2motifs", "auroc", FIDELITY)]:
         rows = board[board["dataset"] == dataset]
-        assert rows[f"{has}_count"].tolist() == [6, 6]
+        assert rows[f"{has}_count"].tolist() == [6] * len(rows)
         assert rows[f"{lacks}_count"].isna().all()
-        assert rows["inapplicable"].tolist() == [[lacks]] * 2
+        assert rows["inapplicable"].tolist() == [[lacks]] * len(rows)
+
+
+def test_ground_truth_has_a_row_outside_the_ranking(run):
+    board = run(datasets="tree_cycles", models="gcn:epochs=1,starts=1", metrics=["auroc", "sanity"])
+    truth = board.set_index("explainer").loc["truth"]
+    assert (truth["kind"], truth["auroc"], truth["inapplicable"]) == ("truth", 1, ["sanity"])
+    assert sorted(board["auroc_rank"].dropna()) == [1, 2]
+
+
+def test_exhibits_hold_the_ground_truth_of_a_few_targets(run, tmp_path):
+    run(datasets="ba_2motifs", models="gcn:epochs=1,starts=1", metrics="auroc")
+    graphs = DATASETS.create("ba_2motifs").load(Files.from_environment()).data
+    store = Store(tmp_path)
+    cell = store.cells()[0]
+    shown = store.exhibits(cell)
+    assert len(shown) == 3
+    for target, facts in shown.items():
+        assert target in cell.task.target_ids
+        assert facts["true_edges"] == graphs[target].edge_mask.nonzero().flatten().tolist()
+
+
+def test_fitting_is_timed_apart_and_sees_the_candidates(run, monkeypatch):
+    now, seen = [0.0], []
+
+    @dataclass(frozen=True, kw_only=True)
+    class Slow(Learned):
+        def learn(self, binding, targets, seed):
+            now[0] += 7
+            seen.append(sorted(targets.tolist()))
+            return {}
+
+        def __call__(self, probe):
+            now[0] += len(probe.field.targets)
+            return Scores(nodes=probe.field.nodes.float())
+
+    monkeypatch.setattr(machine, "perf_counter", lambda: now[0])
+    row = run(explainers={"slow": Slow()}).set_index("explainer").loc["slow"]
+    assert (row["fit_seconds"], row["seconds_per_target"]) == (7, 1)
+    assert seen == [DATASETS.create("karate").load(Files.from_environment()).candidates.tolist()]
+
+
+def test_a_costly_explainer_runs_only_when_named_and_then_once(run, monkeypatch):
+    kept = {name: EXPLAINERS.entries[name] for name in ("random", "occlusion")}
+    monkeypatch.setattr(EXPLAINERS, "entries", kept)
+    monkeypatch.setattr(plan, "COST_LIMIT", 10)
+    row = run(explainers="all").set_index("explainer").loc["occlusion"]
+    assert row["status"] == "skipped"
+    assert "--explainer occlusion" in row["reason"]
+
+    occlusion, sizes = EXPLAINERS.load("occlusion"), []
+    explain = occlusion.__call__
+
+    def counted(self, probe):
+        sizes.append(len(probe.field.targets))
+        return explain(self, probe)
+
+    monkeypatch.setattr(occlusion, "__call__", counted)
+    assert run(explainers=["all", "occlusion"])["status"].tolist() == ["ok", "ok"]
+    assert sum(sizes) == 6
+
+
+def test_prototypes_have_a_row_of_their_own(run, tmp_path):
+    small = {"datasets": "ba_2motifs:graphs=40", "models": "gcn:widths=8-8,epochs=2,starts=1"}
+    board = run(**small, explainers="page", metrics="sparsity", quick=True)
+    assert board.set_index("explainer").loc["page", "kind"] == "prototypes"
+    (result,) = (cell.result for cell in Store(tmp_path).cells() if cell.kind == "prototypes")
+    assert result.prototypes
+    assert set(result.overall) == {"accuracy", "density", "consistency", "faithfulness"}
 
 
 def test_a_run_in_which_no_metric_applies_still_has_its_rows(run):

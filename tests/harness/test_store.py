@@ -126,6 +126,26 @@ def test_a_damaged_file_is_named(store, damage):
         store.cells()
 
 
+def test_a_stored_cell_cannot_point_outside_its_folder(store):
+    about = {"task": "node", "fields": "0" * 16, "scores": "1" * 16, "code": None}
+    store.put(finished("random", measured={"explained": about}))
+    (path,) = store.folder.glob("cells/*.json")
+    path.write_text(path.read_text().replace("1" * 16, "/../../mine"))
+    with pytest.raises(InputError, match="is damaged"):
+        store.cells()
+
+
+def test_a_cell_of_format_1_is_replaced_although_options_were_added_since(store):
+    old = finished("random", scores([0, 0, 0], k=1), scores([1, 1, 1], "other"), format_version=1)
+    cora = Choice(spec="cora", options={"normalize": True})
+    new = finished("random", scores([0.5, 0.5, 0.5], k=1, pooled=False), dataset=cora)
+    untouched = finished("cam", format_version=1)
+    first, second = put(store, old, new, untouched)
+    assert first.result.scores == [*new.result.scores, old.result.scores[1]]
+    assert first.setting == second.setting
+    assert len(list(store.folder.glob("cells/*.json"))) == 3
+
+
 def test_a_newer_format_asks_for_an_upgrade(store):
     (store.folder / "cells" / "next.json").write_text('{"format_version": 99, "anything": 1}')
     with pytest.raises(InputError, match=r"next\.json was written by a newer gnnxbench.*Upgrade"):

@@ -1,10 +1,11 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 import gnnxbench
 from gnnxbench.datasets import DATASETS
-from gnnxbench.datasets.files import Files
+from gnnxbench.datasets.files import Files, Missing
 from gnnxbench.harness.plan import Plan
 from gnnxbench.harness.store import Store
 from gnnxbench.models import MODELS
@@ -84,8 +85,7 @@ def test_a_twin_that_was_skipped_is_overtaken_once_its_data_loads(models, tmp_pa
         gnnxbench.run("karate", models, "kedge", "sparsity", targets=2, quick=True, out=tmp_path)
         return {cell.status for cell in Store(tmp_path).cells()}
 
-    monkeypatch.delenv("GNNXBENCH_DATA", raising=False)
     with monkeypatch.context() as patch:
-        patch.setitem(DATASETS.entries, "karate", DATASETS.entries["cora"])
+        patch.setattr(DATASETS.load("karate"), "load", Mock(side_effect=Missing("no files")))
         assert statuses() == {"skipped"}
     assert statuses() == {"ok"}

@@ -12,7 +12,15 @@ PAGES = [ROOT / "README.md", ROOT / "bench" / "README.md", *sorted(ROOT.glob("do
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/engine.md", "docs/kedge.md", "docs/learned.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/engine.md",
+        "docs/kedge.md",
+        "docs/learned.md",
+        "docs/own-data.md",
+    ],
 )
 def test_examples_run(page):
     scope = {"__name__": __name__}

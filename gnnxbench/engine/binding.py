@@ -25,7 +25,8 @@ from gnnxbench.engine.module import ModuleProbe
 from gnnxbench.engine.ops import NotLowered
 from gnnxbench.engine.probe import Probe
 from gnnxbench.engine.program import Program
-from gnnxbench.engine.reading import read, records
+from gnnxbench.engine.reading import read
+from gnnxbench.engine.records import records
 from gnnxbench.engine.runner import Runner
 from gnnxbench.engine.survey import Survey, agree, explaining_failure, first_run, survey
 from gnnxbench.engine.tracing import trace

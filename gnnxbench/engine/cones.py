@@ -20,7 +20,7 @@ class _Forked(Field):
     pooled: tuple[Tensor, Tensor] | None = None
 
     @property
-    def members(self) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def members(self) -> tuple[Tensor, Tensor]:
         assert self.pooled is not None
         return self.pooled
 

@@ -129,7 +129,8 @@ class FusedProbe(Probe):
             own = rows[: self.field.rows(program.reach[op])]
             leaves[op] = table.index_select(0, own)[:, None].requires_grad_()
         constant = [op for op in program.ops if isinstance(op, ops.Weights | ops.Gating)]
-        given: dict[Op, Any] = {op: self.base.lookup(op) for op in constant} | leaves
+        given: dict[Op, Any] = {op: self.base.lookup(op) for op in constant}
+        given.update(leaves.items())
         with Cutter(form, true and true.cutter, list(leaves.values())) as cutter:
             logits = Pass(layout, self.base, edit, given, overwrite=False).value(program.logits)
 

@@ -48,7 +48,7 @@ def graphs_of(data: Any) -> list[Data]:
 
 def _blind(binding: Binding) -> Any:
     """The user's data without ground truth. A dataset that has none stays a dataset."""
-    if not any(key in record for record in binding.records for key in TRUTH):
+    if binding.records.keys.isdisjoint(TRUTH):
         return binding.data
     graphs = graphs_of(binding.data)
     for graph in graphs:

@@ -31,7 +31,7 @@ class Projecting(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func is nn.functional.linear and not kwargs and isinstance(args[1], nn.Parameter):
-            x, weight, bias = (*args, None)[:3]
+            x, weight, bias = args[0], args[1], args[2] if args[2:] else None
             if x is not self.stand_in:
                 return linear(x, weight, bias)
             if self.formed is None:

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data, Dataset, HeteroData
 from torch_geometric.utils import to_edge_index
 
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine.copying import HALF
 from gnnxbench.engine.graph import Graph, offsets
+from gnnxbench.engine.records import Record, Records
 
 ADJACENCY = ("edge_index", "adj_t")
 TRUTH = ("edge_mask", "node_mask", "node_masks", "edge_truth", "token_mask")
@@ -18,73 +18,78 @@ TRUTH = ("edge_mask", "node_mask", "node_masks", "edge_truth", "token_mask")
 _RESERVED = {"x", "batch", "ptr", "num_nodes", "token_node", *ADJACENCY, *TRUTH}
 _EDGE_VALUES = ("edge_weight", "edge_attr")
 
-Record = dict[str, Any]
 
-
-def records(data: Any) -> list[Record]:
-    """The attributes of each graph in `data`."""
-    if isinstance(data, Batch):
-        graphs = data.to_data_list()
-    elif isinstance(data, Data | HeteroData):
-        graphs = [data]
-    elif isinstance(data, Dataset | torch.utils.data.Dataset | list | tuple):
-        graphs = [data[position] for position in range(len(data))]  # type: ignore[arg-type]
-    else:
-        raise InputError(
-            f"data must be a PyG Data, or a dataset or list of them, not {type(data).__name__}"
-        )
-    if not graphs:
-        raise InputError("the dataset has no graphs")
-    for graph in graphs:
-        if isinstance(graph, HeteroData):
-            raise Unsupported("heterogeneous graphs are not supported; pass a homogeneous Data")
-        if not isinstance(graph, Data):
-            raise InputError(f"the dataset must hold PyG Data, not {type(graph).__name__}")
-    return [graph.to_dict() for graph in graphs]
-
-
-def read(graphs: list[Record], wanted: Collection[str] | None, device: torch.device) -> Graph:
-    """Join `graphs`, with the attributes in `wanted` (all of them if None), on `device`."""
-
-    def where(position: int) -> str:
-        return f"graph {position}" if len(graphs) > 1 else "data"
-
-    xs = [_features(graph, where(position)) for position, graph in enumerate(graphs)]
-    edges = [_edges(graph, where(position)) for position, graph in enumerate(graphs)]
+def _each(graphs: Records) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None]:
+    """Features, sizes, [2, E] edges, their counts and any sparse values, checking each graph."""
+    xs = [_features(graph, _where(graphs, k)) for k, graph in enumerate(graphs)]
+    edges, values = zip(*(_edges(g, _where(graphs, k)) for k, g in enumerate(graphs)), strict=True)
     for position, x in enumerate(xs):
         if x.shape[1:] != xs[0].shape[1:]:
             raise InputError(
                 f"the feature width differs: graph 0 has x of shape {list(xs[0].shape)}, "
                 f"graph {position} {list(x.shape)}"
             )
-    sizes = torch.tensor([x.size(0) for x in xs], device=device)
-    edge_counts = torch.tensor([index.size(1) for index, _ in edges], device=device)
+    sizes, counts = torch.tensor([len(x) for x in xs]), torch.tensor([e.size(1) for e in edges])
+    device = xs[0].device
+    index = _join((each.T for each in edges), device).T
+    return (
+        _join(xs, device),
+        sizes,
+        index,
+        counts,
+        None if values[0] is None else _join(values, device),
+    )
+
+
+def _at_once(graphs: Records) -> tuple[Tensor, Tensor, Tensor, Tensor, None] | None:
+    """The same for plain graphs, whose faults show in the joined tensors."""
+    try:
+        (x, sizes), (index, counts) = graphs.joined("x", 0), graphs.joined("edge_index", 1)
+        index, values = _edges({"edge_index": index}, "")
+        return (
+            (_features({"x": x}, ""), sizes, index, counts, values)
+            if values is None and sizes.all()
+            else None
+        )
+    except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, InputError):
+        return None
+
+
+def _where(graphs: Records, position: int) -> str:
+    return f"graph {position}" if len(graphs) > 1 else "data"
+
+
+def read(graphs: Records, wanted: Collection[str] | None, device: torch.device) -> Graph:
+    """Join `graphs`, with the attributes in `wanted` (all of them if None), on `device`."""
+    x, sizes, edge_index, edge_counts, values = _at_once(graphs) or _each(graphs)
+    x, edge_index = _join([x], device), _join([edge_index], device).long()
+    sizes, edge_counts, first = sizes.to(device), edge_counts.to(device), graphs[0]
     node_ptr = offsets(sizes)
-    x = _join(xs, device)
-    edge_index = _join((index.T for index, _ in edges), device).T.long()
     # The graph of each edge. For a single graph, one entry stands for all.
     home = torch.repeat_interleave(edge_counts) if len(graphs) > 1 else node_ptr[:1]
-    outside = ((edge_index < 0) | (edge_index >= sizes[home])).any(0)
+    outside = (edge_index[0].minimum(edge_index[1]) < 0) | (
+        edge_index[0].maximum(edge_index[1]) >= sizes[home]
+    )
     if outside.any():
         column = int(outside.nonzero()[0])
         position = int(home.expand_as(outside)[column])
         raise InputError(
-            f"{where(position)}: the edge {edge_index[:, column].tolist()} of edge_index is "
-            f"out of range for {int(sizes[position])} nodes"
+            f"{_where(graphs, position)}: the edge {edge_index[:, column].tolist()} of "
+            f"edge_index is out of range for {int(sizes[position])} nodes"
         )
     _check_finite("x", x, "node features")
 
     source, receiver = (edge_index + node_ptr[home]).contiguous()
     graph = Graph(x, source, receiver, node_ptr, offsets(edge_counts))
-    if edges[0][1] is not None:
-        graph.layout = next(graphs[0][key] for key in ADJACENCY if key in graphs[0]).layout
-        graph.edge_attrs[Graph.VALUES] = _join((values for _, values in edges), device)
-    batch = graphs[0].get("batch")
+    if values is not None:
+        graph.layout = next(first[key] for key in ADJACENCY if key in first).layout
+        graph.edge_attrs[Graph.VALUES] = values.to(device)
+    batch = first.get("batch")
     if (wanted is None or "batch" in wanted) and batch is not None and len(batch.unique()) > 1:
         raise InputError("data.batch joins several graphs in one Data; pass a list or a Batch")
-    for key in graphs[0]:
+    for key in first:
         if key not in _RESERVED and (wanted is None or key in wanted):
-            filed = _add_attribute(graph, key, [each.get(key) for each in graphs])
+            filed = _add_attribute(graph, key, graphs.values(key))
             if not filed and wanted is not None:
                 raise Unsupported(
                     f"the model takes {key!r}, which has no row for each node, edge or graph"

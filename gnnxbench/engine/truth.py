@@ -11,7 +11,8 @@ from torch import Tensor
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine.field import Field, Over
 from gnnxbench.engine.graph import Graph, offsets
-from gnnxbench.engine.reading import TRUTH, Record
+from gnnxbench.engine.reading import TRUTH
+from gnnxbench.engine.records import Records
 
 
 class Tokens(NamedTuple):
@@ -23,15 +24,19 @@ class Tokens(NamedTuple):
 
 
 class Truth:
-    def __init__(self, graphs: list[Record], graph: Graph) -> None:
+    def __init__(self, graphs: Records, graph: Graph) -> None:
         self.graph, self._graphs = graph, graphs
-        self._keys = {key for key in TRUTH if any(key in each for each in graphs)}
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return self._graphs.keys.intersection(TRUTH)
 
     def __bool__(self) -> bool:
         return bool(self._keys - {"token_mask"})
 
     def require(self, tokens: bool = False) -> None:
-        if tokens and not all("token_mask" in g and "token_node" in g for g in self._graphs):
+        parts = (each for key in ("token_mask", "token_node") for each in self._graphs.values(key))
+        if tokens and ("token_mask" not in self._keys or any(each is None for each in parts)):
             raise Unsupported("scores of tokens need documents, with token_node and token_mask")
         if not (tokens or self):
             raise Unsupported("there is no ground truth; set data.edge_mask or data.node_mask")
@@ -41,8 +46,7 @@ class Truth:
         if key not in self._keys:
             return None
         masks = []
-        for record, count in zip(self._graphs, ptr.diff().tolist(), strict=True):
-            given = record.get(key)
+        for given, count in zip(self._graphs.values(key), ptr.diff().tolist(), strict=True):
             mask = torch.zeros(count) if given is None else torch.as_tensor(given)
             if mask.shape[:1] != (count,):
                 raise InputError(f"{key} must have {count} rows, not shape {list(mask.shape)}")
@@ -81,7 +85,7 @@ class Truth:
 
     def labels(self, field: Field, over: Over, own: bool = True, rim: bool = False) -> Tensor:
         """[k, elements]: which of the field's are true for their target, in each valid truth."""
-        ids, rows = field.nodes, slice(None)
+        ids, rows = field.nodes, field.members[0]
         if over == "edges":
             ids = torch.cat([field.edges, field.rim.edges]) if rim else field.edges
             rows = field.ends(rim)[1]

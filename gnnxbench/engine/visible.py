@@ -5,6 +5,8 @@ from torch.overrides import wrap_torch_function
 from gnnx_kernels import linear as dense
 from gnnx_kernels import propagate as sparse
 
-linear = wrap_torch_function(lambda x, *_: (x,))(dense.linear)
-propagate = wrap_torch_function(lambda _, x, *weight: (x,))(sparse.propagate)
-edge_softmax = wrap_torch_function(lambda _, logits, *keep: (logits,))(sparse.edge_softmax)
+linear = wrap_torch_function(lambda x, weight, bias=None: (x,))(dense.linear)
+propagate = wrap_torch_function(lambda adjacency, x, weight=None: (x,))(sparse.propagate)
+edge_softmax = wrap_torch_function(lambda adjacency, logits, keep=None: (logits,))(
+    sparse.edge_softmax
+)

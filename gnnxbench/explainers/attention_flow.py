@@ -29,7 +29,8 @@ class AttentionFlow(Attending):
         rows = torch.arange(len(ends), device=ends.device)
         source, receiver = torch.cat([field.source, rows]), torch.cat([field.receiver, rows])
         order = source.argsort()
-        levels, paths, arcs = [], torch.ones_like(ends), torch.ones_like(ends)
+        levels: list[tuple[Tensor, Tensor, Tensor]] = []
+        paths, arcs = torch.ones_like(ends), torch.ones_like(ends)
         for reach, (edges, loops) in enumerate(self.matrices(probe)):
             useful = order[receiver[order] < field.rows(reach)]
             ptr = offsets(torch.bincount(source[useful], minlength=len(rows)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import pandas as pd
 import torch
@@ -164,7 +164,7 @@ class Bound:
     ) -> Explanations:
         parts, binding = list(batches), self.binding
         tensors = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-        task = "graph" if binding.pooled else "node"
+        task: Literal["node", "graph"] = "graph" if binding.pooled else "node"
         return Explanations(tensors, task, self.engine, self.engine_reason, binding.records, origin)
 
     def applies(self, metric: str | Metric) -> bool:

@@ -43,7 +43,7 @@ class _Delta(Metric):
     # By default as published, `induced_loops`; with `delete`, the field.
     candidates: Candidates | None = None
 
-    pooled: ClassVar[bool] = True  # type: ignore[misc]
+    pooled: ClassVar[bool] = True
     worst: ClassVar[float | None] = -1.0
     change: ClassVar[int]
 

@@ -18,7 +18,8 @@ from gnnxbench.engine import Binding, Over
 from gnnxbench.engine.copying import private_copy
 from gnnxbench.engine.draws import stream_key
 from gnnxbench.engine.lending import graphs_of, is_one_graph
-from gnnxbench.engine.reading import read, records
+from gnnxbench.engine.reading import read
+from gnnxbench.engine.records import records
 from gnnxbench.engine.runner import Runner
 from gnnxbench.metrics.base import Rerun
 

@@ -8,7 +8,8 @@ from scipy import stats
 from gnnxbench.engine import Field
 from gnnxbench.engine.draws import Draws
 from gnnxbench.engine.noise import POOL_ROWS, column_pool, normal_pool
-from gnnxbench.engine.reading import read, records
+from gnnxbench.engine.reading import read
+from gnnxbench.engine.records import records
 from tests import zoo
 
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch_geometric import nn as gnn
+from torch_geometric.data import InMemoryDataset
 
 import gnnxbench
 from gnnxbench.engine import Edit, Shifted, Swapped
@@ -175,3 +176,28 @@ def test_the_module_probes_short_cuts_change_nothing(layer, margin, first, proje
     for features in (None, Shifted(pool, rows), Swapped(pool, rows, rows % 2 > 0), pool.rows[rows]):
         edit = Edit(features, keep=keep)
         torch.testing.assert_close(probe(edit).outputs, plain(edit).outputs)
+
+
+class Stored(InMemoryDataset):
+    def __init__(self, graphs, transform=None):
+        super().__init__(transform=transform)
+        self.data, self.slices = self.collate(graphs)
+
+
+def doubled(data):
+    data.edge_attr = 2 * data.edge_attr
+    return data
+
+
+@pytest.mark.parametrize("transform", [None, doubled])
+@pytest.mark.parametrize("picks", [slice(None), [3, 0, 3, -1]], ids=["whole", "subset"])
+def test_a_collated_dataset_reads_as_the_list_of_its_graphs(picks, transform):
+    graphs = [
+        zoo.with_truth(molecule(k, bonds=False)).subgraph(torch.arange(5 + k)) for k in range(5)
+    ]
+    model, dataset = zoo.seeded(lambda: Molecules(bonds=False)), Stored(graphs, transform)[picks]
+    direct, listed = (gnnxbench.bind(model, each) for each in (dataset, list(dataset)))
+    found = direct.explain("gradients")
+    zoo.assert_same(found, listed.explain("gradients"), 0)
+    assert direct.score(found, "auroc").equals(listed.score(found, "auroc"))
+    assert torch.equal(found[1].to_pyg().edge_index, dataset[1].edge_index)

@@ -13,7 +13,8 @@ from gnnxbench.datasets.base import Dataset, Source
 from gnnxbench.datasets.files import Files
 from gnnxbench.datasets.own import limits
 from gnnxbench.datasets.own.task import assemble
-from gnnxbench.engine.reading import Record, read, records
+from gnnxbench.engine.reading import read
+from gnnxbench.engine.records import Record, records
 
 _CPU = torch.device("cpu")
 # Integer features of graphs are embedded, unless they cannot be categories.
@@ -56,10 +57,10 @@ def as_source(
     if hasattr(data, "__len__") and not isinstance(data, Data | HeteroData):
         limits.check("the dataset", "graphs", len(data))
     notes: list[str] = []
-    found = records(data)
+    found = list(records(data))
     _fill_features(found, notes)
-    read(found, (), _CPU)  # It refuses what no explainer could take.
     graphs = [Data.from_dict(record) for record in found]
+    read(records(graphs), (), _CPU)  # It refuses what no explainer could take.
     one = len(graphs) == 1 and (
         (isinstance(data, Data) and not isinstance(data, Batch)) or _rows(found[0]) != 1
     )
@@ -90,7 +91,7 @@ def for_training(dataset: Dataset) -> Dataset:
 def _plain(graph: Data, embedded: bool) -> Data:
     graph, edges = copy(graph), graph.get("edge_index")
     if type(edges) is not Tensor or edges.layout != torch.strided:
-        whole = read([graph.to_dict()], (), _CPU)
+        whole = read(records(graph), (), _CPU)
         edges = torch.stack([whole.source, whole.receiver])
         del graph.adj_t
     x = graph.x.detach().to_dense().to(_CPU, torch.int64 if embedded else torch.float32)

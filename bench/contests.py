@@ -104,7 +104,7 @@ def _time_peer(
     def run(targets: list[int]) -> float:
         items = [by_target[target] for target in targets]
         start = default_timer()
-        theirs = peer(work, items)
+        theirs = [each.cpu() for each in peer(work, items)]  # as ours are
         elapsed = default_timer() - start
         check([answers[target] for target in targets], theirs)
         return elapsed / len(targets)

@@ -47,9 +47,9 @@ def peer(name: str, a: Tensor, b: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
     return with_l0(z.clamp(0, 1), base.cdf(a.new_tensor(law.low)), a, b, grad)
 
 
-def contest(name: str, edges: int = EDGES) -> tuple[Call, Call]:
+def contest(name: str, edges: int = EDGES, device: str = "cpu") -> tuple[Call, Call]:
     """Our call and the peer's, both warm. Raises AssertionError if their answers differ."""
-    given = hard_inputs(name, edges)
+    given = hard_inputs(name, edges, device)
     _compare(name, *given)
     calls = partial(hard_step, name, *given), partial(peer, name, *given)
     for call in calls:
@@ -67,7 +67,7 @@ def _compare(name: str, a: Tensor, b: Tensor, grad: Tensor) -> None:
     """Hold our answers to the peer's in float64, at the uniform draws behind its own sample."""
     wide = a.detach().double().requires_grad_(), b.detach().double().requires_grad_()
     base = PEERS[name](*wide, validate_args=False)
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng([a.device] if a.is_cuda else []):
         torch.manual_seed(0)
         x = base.sample()
         # A sample within rounding of a clip may fall on either side of it, where slopes differ.

@@ -18,10 +18,15 @@ from bench.workloads import Subgraph, Workload
 # Floats in the widest activation of a hand-batched pass. Passes four times as large or as small
 # are no faster: large ones fall out of the cache.
 PASS_FLOATS = 2**19
+GPU_PASS_FLOATS = 2**28  # there only the memory limits them
 
 
 def _frozen(work: Workload) -> nn.Module:
     return deepcopy(work.model).requires_grad_(False)
+
+
+def _among(ascending: Tensor, ids: Tensor) -> Tensor:
+    return torch.searchsorted(ascending, ids.to(ascending.device))
 
 
 def _explainer(work: Workload, algorithm: ExplainerAlgorithm, **masks: str) -> Explainer:
@@ -38,7 +43,7 @@ def captum(work: Workload, items: Sequence[Any], steps: int) -> list[Tensor]:
     for item in items:
         graph = work.subgraph(item.target)
         found = explainer(graph.x, graph.edge_index, index=graph.row)
-        answers.append(found.node_mask.norm(dim=1)[torch.searchsorted(graph.nodes, item.nodes)])
+        answers.append(found.node_mask.norm(dim=1)[_among(graph.nodes, item.nodes)])
     return answers
 
 
@@ -56,7 +61,7 @@ def captum_stacked(work: Workload, items: Sequence[Any], steps: int) -> list[Ten
             n_steps=steps,
             method="riemann_middle",
         )
-        answers.append(found[0].norm(dim=1)[torch.searchsorted(graph.nodes, item.nodes)])
+        answers.append(found[0].norm(dim=1)[_among(graph.nodes, item.nodes)])
     return answers
 
 
@@ -76,10 +81,9 @@ def gnnexplainer(work: Workload, items: Sequence[Any], epochs: int) -> list[Tens
     answers = []
     for item in items:
         graph = work.subgraph(item.target)
-        field = torch.searchsorted(graph.edges, item.edges)
-        algorithm.start = torch.zeros(len(graph.edges)).index_copy(
-            0, field, item.edge_scores.logit()
-        )
+        field = _among(graph.edges, item.edges)
+        start = item.edge_scores.logit().to(field.device)
+        algorithm.start = start.new_zeros(len(graph.edges)).index_copy(0, field, start)
         answers.append(explainer(graph.x, graph.edge_index, index=graph.row).edge_mask[field])
     return answers
 
@@ -98,7 +102,7 @@ def stacked(model: nn.Module, graph: Subgraph, x: Tensor) -> Tensor:
 def union(model: nn.Module, graph: Subgraph, x: Tensor) -> Tensor:
     """The same in one pass, over a disjoint union of the variants."""
     variants, size, _ = x.shape
-    copy = torch.arange(variants)
+    copy = torch.arange(variants, device=x.device)
     edge_index = (graph.edge_index[:, None] + copy[:, None] * size).flatten(1)
     if graph.row is None:
         return model(x.flatten(0, 1), edge_index, copy.repeat_interleave(size))
@@ -115,25 +119,27 @@ def fidelity(
     chunk: int | None = None,
 ) -> list[Tensor]:
     """Integrated fidelity of the items' node scores, written directly on PyG, which lacks it."""
-    model, generator = _frozen(work), torch.Generator().manual_seed(0)
     pool = torch.cat([graph.x for graph in work.data]) if work.hops is None else work.data.x
+    model, device = _frozen(work), pool.device
+    generator = torch.Generator(device).manual_seed(0)
+    floats = PASS_FLOATS if pool.is_cpu else GPU_PASS_FLOATS
     widest = max(max(weight.shape) for weight in model.parameters())
     answers = []
     for item in items:
         graph = work.subgraph(item.target)
         ranked = item.nodes[item.node_scores.argsort(descending=True)]
-        ranked = torch.searchsorted(graph.nodes, ranked)
+        ranked = _among(graph.nodes, ranked)
         size, sizes = len(ranked), min(len(ranked), steps)
         # Only the field gets noise, and one draw serves all the steps of a sample.
         shape = (samples * size, pool.shape[1])
-        noise = pool.gather(0, torch.randint(len(pool), shape, generator=generator))
+        noise = pool.gather(0, torch.randint(len(pool), shape, generator=generator, device=device))
         table = torch.cat([graph.x, noise])
-        choice = torch.arange(len(graph.x)).repeat(samples, sizes, 1)
-        noisy = torch.arange(len(graph.x), len(table)).view(samples, size)
+        choice = torch.arange(len(graph.x), device=device).repeat(samples, sizes, 1)
+        noisy = torch.arange(len(graph.x), len(table), device=device).view(samples, size)
         for step in range(sizes):
             kept = size * (2 * step + 1) // (2 * sizes)
             choice[:, step, ranked[kept:]] = noisy[:, kept:]
-        passes = choice.flatten(0, 1).split(chunk or max(1, PASS_FLOATS // (len(graph.x) * widest)))
+        passes = choice.flatten(0, 1).split(chunk or max(1, floats // (len(graph.x) * widest)))
         outs = [run(model, graph, nn.functional.embedding(rows, table)) for rows in passes]
         answers.append((torch.cat(outs).argmax(1) == item.predicted).double().mean())
     return answers

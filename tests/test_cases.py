@@ -34,6 +34,10 @@ SHORT = {
     "graphmask": ":epochs=1",
     "dnx": ":epochs=3,steps=3",
     "fastdnx": ":epochs=3",
+    "shapley": ":samples=32",
+    "subgraphx": ":max_nodes=2,rollouts=2,candidates=2,samples=4",
+    "zorro": ":samples=8,candidates=2",
+    "pgm_explainer": ":samples=16",
 }
 SPECS = [
     *(name + SHORT.get(name, "") for name in EXPLAINERS if not EXPLAINERS.load(name).model_level),
@@ -46,7 +50,10 @@ SPECS = [
 NODE_SPECS = [
     spec for spec in SPECS if zoo.explain_or_none(fit_for(spec, zoo.net()), zoo.fork(), spec, [0])
 ]
-STOCHASTIC = ("random", "smoothgrad", "gnnexplainer", "pgexplainer", "graphmask")
+STOCHASTIC = (
+    *("random", "smoothgrad", "gnnexplainer", "pgexplainer", "graphmask"),
+    *("shapley", "subgraphx", "zorro", "pgm_explainer"),
+)
 # Every metric but those that rerun the explainer or need documents, for a model without attention.
 MEASURES = [
     name + {"delta": ":erase=delete", "erase": ":over=edges"}.get(name[:5], "")

@@ -36,14 +36,13 @@ class Fork(NamedTuple):
 def _cones(field: Field, limit: int) -> tuple[Tensor, Tensor]:
     """For each row, as a pointer and a list: the rows d steps on that lie within limit − d hops."""
     count = len(field.nodes)
-    onward = field.receiver[field.source.argsort()]
-    ptr = offsets(torch.bincount(field.source, minlength=count))
-    origin = row = torch.arange(field.rows(len(field.edge_ends) - 1), device=onward.device)
+    origin = row = torch.arange(field.rows(len(field.edge_ends) - 1), device=field.nodes.device)
     found = [origin * count + row]
     for distance in range(1, limit + 1):
-        position, which = spans(ptr, row)
-        row = onward[position]
-        found.append((origin[which] * count + row)[row < field.rows(limit - distance)].unique())
+        # A hub's edges to rows that lie too far are never followed.
+        source, order = field.source[: field.edges_into(limit - distance)].sort()
+        position, which = spans(offsets(torch.bincount(source, minlength=count)), row)
+        found.append((origin[which] * count + field.receiver[order[position]]).unique())
         origin, row = found[-1] // count, found[-1] % count
     keys = torch.cat(found).unique()
     return offsets(torch.bincount(keys // count, minlength=count)), keys % count

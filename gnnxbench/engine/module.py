@@ -123,7 +123,10 @@ class ModuleProbe(Probe):
             kept = flat(self._spread(keep if rim else keep[:, :edges], rim))
             piece = piece.with_edges(kept)
         if keep_nodes is not None and field.depth is None:
-            piece, rows = _without_nodes(piece, flat(keep_nodes), self.stack)
+            # Pooling by `batch` would give no row at all for a lone graph without nodes.
+            left, wanted = flat(keep_nodes), self.runner.wanted
+            pad = self.stack or (not left.any() and (wanted is None or "batch" in wanted))
+            piece, rows = _without_nodes(piece, left, pad)
 
         scales = [edit.scale] if isinstance(edit.scale, Tensor) else edit.scale or []
         links, bare = self.runner.edge_index(piece), None

@@ -13,6 +13,8 @@ EXPLAINERS: "Registry[Explainer]" = Registry(
     __name__,
     {
         "random": Entry(".random:Random", "Uniform scores: the baseline of every table"),
+        "distance": Entry(".structure:Distance", "Closeness to the target: ignores the model"),
+        "pagerank": Entry(".structure:PageRank", "Personalised PageRank: ignores the model"),
         "gradients": Entry(".gradient:Gradients", "Gradient of the output"),
         "grad_input": Entry(".gradient:GradInput", "Gradient times input"),
         "smoothgrad": Entry(".gradient:SmoothGrad", "Input times the mean gradient under noise"),
@@ -40,6 +42,11 @@ EXPLAINERS: "Registry[Explainer]" = Registry(
             ".attention_flow:AttentionFlow", "Maximum flow through the layers' attention"
         ),
         "chefer": Entry(".attention:Chefer", "Rollout of attention weighed by its gradient"),
+        "occlusion": Entry(".occlusion:Occlusion", "The effect of deleting each edge or node"),
+        "shapley": Entry(".shapley:Shapley", "Shapley values of edges or nodes"),
+        "subgraphx": Entry(".subgraphx:SubgraphX", "Tree search for the best connected subgraph"),
+        "zorro": Entry(".zorro:Zorro", "Greedy choice of nodes and features against noise"),
+        "pgm_explainer": Entry(".pgm_explainer:PGMExplainer", "Dependence on perturbed nodes"),
         "kedge": Entry(".kedge:KEdge", "The learned edge gates of a gated model"),
         "knode": Entry(".kedge:KNode", "The learned node gates of a gated model"),
         "pool_attention": Entry(".pool_attention:PoolAttention", "Weights of attention pooling"),

@@ -29,8 +29,9 @@ class Learned(Explainer):
     # The most targets to fit on. They are drawn by the seed, whatever is explained later.
     examples: PositiveInt = 200
 
-    # Set on the copy that `fitted` returns. It is no option, so it is no field.
+    # Set on the copy that `fitted` returns. They are no options, so they are no fields.
     weights: ClassVar[Weights | None] = None
+    candidates: ClassVar[Tensor | None] = None  # what it was offered, unless it was loaded
 
     @abstractmethod
     def learn(self, binding: Binding, targets: Tensor, seed: int) -> Weights:
@@ -42,7 +43,9 @@ class Learned(Explainer):
         order = torch.randperm(len(candidates), generator=torch.Generator().manual_seed(key))
         torch.manual_seed(key)
         targets = candidates[order[: self.examples].to(candidates.device)]
-        return self._with(self.learn(binding, targets, seed))
+        twin = self._with(self.learn(binding, targets, seed))
+        vars(twin)["candidates"] = candidates
+        return twin
 
     def _with(self, weights: Weights) -> Self:
         twin = copy(self)

@@ -217,7 +217,7 @@ class Bound:
             method = origin.explainer
             # What was learned of this model says nothing about another.
             if isinstance(method, Learned) and not _same_weights(model, binding.runner.module):
-                method = replace(method)
+                method = other.fit(replace(method), method.candidates, seed=origin.seed)
             return other.explain(method, found.targets, seed=origin.seed)
 
         return measure(self.binding, found, measures, seed, explain if origin else None)

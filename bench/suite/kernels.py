@@ -1,49 +1,53 @@
 """Time and peak memory of each kernel."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 from gnnx_kernels import hard
 
+from .catalogue import NAMES
+from .measuring import DEVICES, Measured, Timed, require
 from .operations import NODES, OPERATIONS, hard_inputs, hard_step, random_edges
 
 
-class Kernel:
-    param_names = ("operation", "channels")
-    params = (list(OPERATIONS), [16, 300])
+class Kernel(Measured):
+    param_names = ("operation", "channels", "device")
+    params = (list(OPERATIONS), [16, 300], DEVICES)
 
-    def setup(self, operation: str, channels: int) -> None:
-        self.call, _ = OPERATIONS[operation](random_edges(), NODES, channels)
-        self.call()  # The engine reuses an adjacency, so its indices are built outside the timing.
-
-    def time_call(self, operation: str, channels: int) -> None:
-        self.call()
-
-    def peakmem_call(self, operation: str, channels: int) -> None:
-        self.call()
+    def prepare(self, operation: str, channels: int, device: str) -> Callable[[], Any]:
+        call, _ = OPERATIONS[operation](random_edges().to(device), NODES, channels)
+        call()  # The engine reuses an adjacency, so its indices are built outside the timing.
+        return call
 
 
-class Hard:
-    """The smaller size runs uncompiled and the larger one compiled."""
+class HardSample(Measured):
+    """A sample, the L0 term and their gradients."""
 
-    param_names = ("law", "edges")
-    params = (list(hard.LAWS), [90_000, 1_000_000])
-    timeout = 300  # The first set-up compiles.
+    param_names = ("law", "device")
+    params = (NAMES["laws"], DEVICES)
 
-    def setup(self, law: str, edges: int) -> None:
-        self.inputs = hard_inputs(law, edges)
-        hard_step(law, *self.inputs)
-
-    def time_step(self, law: str, edges: int) -> None:
-        hard_step(law, *self.inputs)
-
-    def peakmem_step(self, law: str, edges: int) -> None:
-        hard_step(law, *self.inputs)
+    def prepare(self, law: str, device: str) -> Callable[[], Any]:
+        require(law, hard.LAWS)
+        return partial(hard_step, law, *hard_inputs(law, 90_000, device))
 
 
-class HardGate:
-    param_names = ("law", "edges")
-    params = (list(hard.LAWS), [2_000, 90_000])
+class HardGate(HardSample):
+    """The test-time gate."""
 
-    def setup(self, law: str, edges: int) -> None:
-        self.a, self.b, _ = (tensor.detach() for tensor in hard_inputs(law, edges))
+    def prepare(self, law: str, device: str) -> Callable[[], Any]:
+        require(law, hard.LAWS)
+        a, b, _ = (tensor.detach() for tensor in hard_inputs(law, 20_000, device))
+        return partial(hard.gate, law, a, b)
 
-    def time_gate(self, law: str, edges: int) -> None:
-        hard.gate(law, self.a, self.b)
+
+class HardCompiled(Timed):
+    """At a size that is compiled. That takes seconds in each process, so one law stands for all."""
+
+    param_names = ("device",)
+    params = (DEVICES,)
+
+    def prepare(self, device: str) -> Callable[[], Any]:
+        call = partial(hard_step, "hard_kuma", *hard_inputs("hard_kuma", 1_000_000, device))
+        call()
+        return call

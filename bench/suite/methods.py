@@ -1,81 +1,141 @@
-"""Time and peak memory of every registered explainer and metric, on generated data."""
+"""Time, peak memory and quality of every registered explainer and metric."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from asv_runner.benchmarks.mark import SkipNotImplemented
-from torch import Tensor, nn
-from torch_geometric.nn import GCN, GIN, AttentionalAggregation
+from torch import nn
 
-import gnnxbench
-from gnnxbench.datasets import DATASETS
-from gnnxbench.datasets.files import Files
+from gnnxbench import Gated, Unsupported, bind
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.metrics import METRICS
-from gnnxbench.models.gating import Gating
 
-TASKS = ["nodes", "graphs"]
-TARGETS = 50
+from .catalogue import NAMES, gates, learns, reruns, searches
+from .measuring import DEVICES, Measured, require, tracked
+from .tasks import FEATURES, MODELS, TASKS, Task
 
+SEARCH_TARGETS = {"nodes": 8, "graphs": 1}
 
-class _PooledGIN(nn.Module):
-    def __init__(self, features: int, classes: int) -> None:
-        super().__init__()
-        self.body, self.head = GIN(features, 32, 2), nn.Linear(32, classes)
-        self.pool = AttentionalAggregation(nn.Linear(32, 1))
-
-    def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Tensor:
-        return self.head(self.pool(self.body(x, edge_index), batch))
+QUALITY = "1 - score"  # lower is better, as asv takes it
+VALUE = "mean score"  # of fixed explanations, so that no direction is better
 
 
-class _Task:
-    timeout = 300
-
-    def setup(self, name: str, task: str) -> None:
-        # Untrained weights cost the same, and do not change when training does.
-        torch.manual_seed(0)
-        source = "ba_community" if task == "nodes" else "ba_2motifs"
-        dataset = DATASETS.create(source).load(Files.from_environment(offline=True))
-        if task == "nodes":
-            model = GCN(dataset.data.num_features, 32, 2, dataset.classes)
-        else:
-            for graph in dataset.data:  # Noise fidelity is undefined on constant features.
-                graph.x = torch.randn_like(graph.x)
-            model = _PooledGIN(dataset.data[0].num_features, dataset.classes)
-        explainer = EXPLAINERS.create(name) if name in EXPLAINERS else None
-        if isinstance(explainer, Gating):
-            width = (dataset.data if task == "nodes" else dataset.data[0]).num_features
-            model = gnnxbench.Gated(explainer.build(width), model)
-        self.bound = gnnxbench.bind(model.eval(), dataset.data)
-        self.targets = dataset.candidates[:TARGETS].tolist()
-
-
-class Explain(_Task):
-    param_names = ("explainer", "task")
-    params = (list(EXPLAINERS), TASKS)
-
-    def setup(self, name: str, task: str) -> None:
-        super().setup(name, task)
+def _accepting(method: Any, task: Task) -> Any:
+    """The first model that passes the method's `check`, bound."""
+    for kind in MODELS:
+        model = task.model(kind)
+        bound = bind(_gated(method, task, model) if gates(method) else model, task.data)
         try:
-            self.bound.explain(name, self.targets[:1])
-        except gnnxbench.Unsupported as error:
-            raise SkipNotImplemented(str(error)) from None
-
-    def time_explain(self, name: str, task: str) -> None:
-        self.bound.explain(name, self.targets)
-
-    def peakmem_explain(self, name: str, task: str) -> None:
-        self.bound.explain(name, self.targets)
+            method.check(bound.binding)
+        except Unsupported as error:
+            refusal = str(error)
+        else:
+            return bound
+    raise SkipNotImplemented(refusal)
 
 
-class Score(_Task):
-    param_names = ("metric", "task")
-    params = (list(METRICS), TASKS)
+def _gated(explainer: Any, task: Task, model: nn.Module) -> nn.Module:
+    """A gate that has learned which inputs a frozen model can spare."""
+    torch.manual_seed(0)
+    gate = type(explainer)(maskedness=0.5).build(FEATURES).to(task.device)
+    gated = Gated(gate, model.requires_grad_(False)).train()
+    optimizer = torch.optim.Adam(gate.parameters(), lr=0.03)
+    for _ in range(10):
+        optimizer.zero_grad()
+        (task.loss(gated) + gate.penalty()).backward()
+        optimizer.step()
+    return gated.eval()
 
-    def setup(self, name: str, task: str) -> None:
-        super().setup(name, task)
-        self.found = self.bound.explain("gradients", self.targets)
 
-    def time_score(self, name: str, task: str) -> None:
-        self.bound.score(self.found, [name])
+def _explainer(name: str) -> Any:
+    require(name, EXPLAINERS)
+    return EXPLAINERS.create(name)
 
-    def peakmem_score(self, name: str, task: str) -> None:
-        self.bound.score(self.found, [name])
+
+def _mean(bound: Any, found: Any, metric: Any) -> float:
+    # Scores that are not finite get no value, which must not pass for a better mean.
+    if not found.finite.all():
+        raise ValueError("some explanations are not finite")
+    return float(bound.score(found, [metric]).iloc[:, 0].mean())
+
+
+class Bind(Measured):
+    """Tracing and indexing, and then one explainer on each of the two engines."""
+
+    param_names = ("engine", "task", "device")
+    params = (["fused", "module"], TASKS, DEVICES)
+
+    def prepare(self, engine: str, kind: str, device: str) -> Callable[[], Any]:
+        task = Task(kind, device)
+        model, targets = task.model("plain"), task.items
+        return lambda: bind(model, task.data, fuse=engine == "fused").explain("gradients", targets)
+
+
+class Explain(Measured):
+    """A learned explainer is fitted beforehand."""
+
+    param_names = ("explainer", "task", "device")
+    params = (NAMES["explainers"], TASKS, DEVICES)
+
+    def prepare(self, name: str, kind: str, device: str) -> Callable[[], Any]:
+        explainer, task = _explainer(name), Task(kind, device)
+        self.bound = _accepting(explainer, task)
+        targets = task.items[: SEARCH_TARGETS[kind]] if searches(explainer) else task.items
+        if learns(explainer):
+            explainer = self.bound.fit(explainer, task.items)
+        return partial(self.bound.explain, explainer, targets)
+
+    @tracked(QUALITY)
+    def track_fidelity(self, *params: str) -> float:
+        return 1 - _mean(self.bound, self.call(), "integrated_fidelity:samples=16,steps=8")
+
+    @tracked(QUALITY)
+    def track_auroc(self, *params: str) -> float:
+        return 1 - _mean(self.bound, self.call(), "auroc")
+
+
+class Fit(Measured):
+    """For the explainers that read gates, this is the training of the gate."""
+
+    param_names = ("explainer", "task", "device")
+    params = (NAMES["fitted"], TASKS, DEVICES)
+
+    def prepare(self, name: str, kind: str, device: str) -> Callable[[], Any]:
+        explainer, task = _explainer(name), Task(kind, device)
+        if gates(explainer):
+            return partial(_gated, explainer, task, task.model("plain"))
+        return partial(_accepting(explainer, task).fit, explainer, task.items)
+
+
+class Prototypes(Fit):
+    """Model-level explainers, whose fit is their result."""
+
+    params = (NAMES["model_level"], TASKS, DEVICES)
+
+    @tracked(QUALITY)
+    def track_probability(self, *params: str) -> float:
+        return 1 - float(torch.tensor([each.probability for each in self.call().prototypes]).mean())
+
+
+class Score(Measured):
+    param_names = ("metric", "task", "device")
+    params = (NAMES["metrics"], TASKS, DEVICES)
+
+    def prepare(self, name: str, kind: str, device: str) -> Callable[[], Any]:
+        require(name, METRICS)
+        metric, task = METRICS.create(name), Task(kind, device)
+        bound, targets = _accepting(metric, task), task.items
+        if reruns(metric):
+            found = bound.explain("gradients", targets)
+        else:  # The truth with noise, which no change of an explainer moves.
+            true = task.joined.node_mask.cpu()
+            scores = true + 2 * torch.rand(len(true), generator=torch.Generator().manual_seed(0))
+            rows = (scores.expand if kind == "nodes" else scores.view)(len(targets), -1)
+            found = bound.from_scores(targets, node_scores=rows)
+        return partial(_mean, bound, found, metric)
+
+    @tracked(VALUE)
+    def track_value(self, *params: str) -> float:
+        return self.call()

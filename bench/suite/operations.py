@@ -24,7 +24,7 @@ def random_edges() -> Tensor:
 def propagate(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call]:
     """Masked message passing, with the gradients of the features and the mask."""
     edge_index, adjacency = _sorted(edge_index, nodes)
-    x, mask, grad = _normal((nodes, channels), (adjacency.edges,), (nodes, channels))
+    x, mask, grad = _normal(edge_index, (nodes, channels), (adjacency.edges,), (nodes, channels))
     conv = SimpleConv()
     return (
         _with_backward(
@@ -37,7 +37,7 @@ def propagate(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call
 def edge_softmax(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call]:
     """Softmax over `channels` heads, with the gradient of the logits."""
     _, adjacency = _sorted(edge_index, nodes)
-    logits, grad = _normal(*[(adjacency.edges, channels)] * 2)
+    logits, grad = _normal(edge_index, *[(adjacency.edges, channels)] * 2)
     return (
         _with_backward(partial(sparse.edge_softmax, adjacency), grad, logits),
         _with_backward(partial(softmax, index=adjacency.receiver, num_nodes=nodes), grad, logits),
@@ -47,9 +47,9 @@ def edge_softmax(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, C
 def perturb(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call]:
     """The first message pass of perturbed variants, forward only, as fidelity uses it."""
     edge_index, adjacency = _sorted(edge_index, nodes)
-    table, weight = _normal((nodes, channels), (adjacency.edges, 1))
+    table, weight = _normal(edge_index, (nodes, channels), (adjacency.edges, 1))
     choice = torch.randint(nodes, (nodes, VARIANTS), generator=torch.Generator().manual_seed(0))
-    conv = SimpleConv()
+    choice, conv = choice.to(edge_index.device), SimpleConv()
     return (
         lambda: noisy.perturb(table, choice, adjacency, weight).unbind(1),
         lambda: tuple(conv(table[rows], edge_index, weight) for rows in choice.t()),
@@ -58,7 +58,9 @@ def perturb(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call]:
 
 def linear(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call]:
     """A frozen square layer, with the gradient of its input."""
-    x, weight, grad = _normal((nodes, channels), (channels, channels), (nodes, channels))
+    x, weight, grad = _normal(
+        edge_index, (nodes, channels), (channels, channels), (nodes, channels)
+    )
     weight /= channels**0.5
     return (
         _with_backward(partial(dense.linear, weight=weight), grad, x),
@@ -69,9 +71,9 @@ def linear(edge_index: Tensor, nodes: int, channels: int) -> tuple[Call, Call]:
 OPERATIONS = {f.__name__: f for f in (propagate, edge_softmax, perturb, linear)}
 
 
-def hard_inputs(name: str, edges: int) -> tuple[Tensor, Tensor, Tensor]:
+def hard_inputs(name: str, edges: int, device: str = "cpu") -> tuple[Tensor, Tensor, Tensor]:
     """Parameters at which samples fall at 0, inside and at 1, and a gradient for the sample."""
-    a, b, grad = torch.rand(3, edges, generator=torch.Generator().manual_seed(0))
+    a, b, grad = torch.rand(3, edges, generator=torch.Generator().manual_seed(0)).to(device)
     a = 3 * a - 1 if hard.LAWS[name].located else 2 * a + 0.3
     return a.requires_grad_(), (2 * b + 0.3).requires_grad_(), grad - 0.5
 
@@ -98,9 +100,9 @@ def _sorted(edge_index: Tensor, nodes: int) -> tuple[Tensor, sparse.Adjacency]:
     return edge_index, sparse.Adjacency(edge_index[0], edge_index[1], nodes, nodes)
 
 
-def _normal(*shapes: tuple[int, ...]) -> list[Tensor]:
+def _normal(beside: Tensor, *shapes: tuple[int, ...]) -> list[Tensor]:
     generator = torch.Generator().manual_seed(0)
-    return [torch.randn(shape, generator=generator) for shape in shapes]
+    return [torch.randn(shape, generator=generator).to(beside.device) for shape in shapes]
 
 
 def _with_backward(function: Callable[..., Tensor], grad: Tensor, *inputs: Tensor) -> Call:

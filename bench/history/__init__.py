@@ -1,0 +1,1 @@
+"""Running the asv suite: on past commits, against a base commit, and once as a check."""

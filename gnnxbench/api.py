@@ -17,8 +17,9 @@ from gnnxbench.engine.head import Head, Mode, ReturnType
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.explainers.learned import Learned
 from gnnxbench.harness.algorithm import Algorithm
+from gnnxbench.harness.axes import Axis
 from gnnxbench.harness.bound import Bound, Explanations, MetricSpecs
-from gnnxbench.harness.plan import Axis, Plan
+from gnnxbench.harness.plan import Plan
 from gnnxbench.harness.pools import Workers
 from gnnxbench.harness.store import Store
 from gnnxbench.models.kedge import KEdge, KNode

@@ -48,7 +48,9 @@ def _adapters(cls: type) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(cls, include_extras=True)
     config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
     # In a tuple, since pydantic refuses a config for a type that is itself a dataclass.
-    held = {field.name: GenericAlias(tuple, (hints[field.name],)) for field in fields(cls)}
+    held: dict[str, Any] = {
+        field.name: GenericAlias(tuple, (hints[field.name],)) for field in fields(cls)
+    }
     return {name: TypeAdapter(hint, config=config) for name, hint in held.items()}
 
 

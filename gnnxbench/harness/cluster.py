@@ -20,6 +20,7 @@ from weakref import WeakKeyDictionary
 import dask
 from distributed import Client, Future, KilledWorker, LocalCluster, Worker, get_worker
 from distributed.comm import get_address_host
+from distributed.utils import silence_logging_cmgr
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.harness.jobs import Finished, Job, Parcel, Setback
@@ -75,6 +76,8 @@ def _close(run: str, dask_worker: Worker) -> None:
 def open_cluster(jobs: int, scheduler: str | None, timeout: float | None) -> Iterator["Cluster"]:
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())  # Dask draws from it
+        # It logs tracebacks for what the run reports in a line.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         address = scheduler or stack.enter_context(_local(jobs))
         try:
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -191,7 +191,7 @@ def _arguments(function: Callable[..., Any], options: Mapping[str, str]) -> dict
 
 def _value(key: str, text: str, parameter: inspect.Parameter | None) -> Any:
     """Of the type that the annotation or the default shows; else a Python literal, or the text."""
-    kind = parameter and parameter.annotation
+    kind: Any = parameter and parameter.annotation
     if parameter and kind is parameter.empty and isinstance(parameter.default, bool | str):
         kind = type(parameter.default)
     if kind in _SCALARS:

@@ -1,39 +1,41 @@
 """What a run is to do. Making a plan checks every spec, before any work."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from numbers import Integral, Real
-from typing import Any, Generic, TypeAlias, TypeVar
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pydantic_core import to_jsonable_python
-from torch import nn
 
 from gnnxbench.core.errors import InputError
-from gnnxbench.core.specs import Options
 from gnnxbench.datasets.base import Dataset, Source
 from gnnxbench.engine.head import Head
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.harness import machine
+from gnnxbench.harness.axes import (
+    ALL,
+    Axis,
+    Named,
+    checked,
+    configured,
+    expand,
+    label,
+    listed,
+    unnamed,
+)
 from gnnxbench.harness.bound import Settings
-from gnnxbench.harness.cell import BASELINE, TRUTH, Choice, name_in
-from gnnxbench.harness.code import fingerprint
-from gnnxbench.harness.own import DATASET, EXPLAINER, METRIC, MODEL, Kind, OwnModel, is_one_dataset
+from gnnxbench.harness.cell import BASELINE, TRUTH, name_in
+from gnnxbench.harness.own import DATASET, EXPLAINER, METRIC, MODEL, OwnModel
 from gnnxbench.metrics import METRICS
 from gnnxbench.metrics.base import Metric
 from gnnxbench.models.base import Architecture
 from gnnxbench.models.gating import Gating
 
-T = TypeVar("T")
-# A spec, a configured object or a user's own; a list of those; or a dict that names them.
-Axis: TypeAlias = Any
 Model: TypeAlias = Architecture | OwnModel
 
-ALL = "all"
 SECOND_MODEL = "gat"
 QUICK_TARGETS = 20
 QUICK_METRIC_OPTIONS = {"samples": 5, "steps": 8}
@@ -43,34 +45,6 @@ TWIN_METRIC_OPTIONS = {"samples": 10, "steps": 16}
 # The most that an explainer may cost, in model evaluations times edges, unless it is named.
 COST_LIMIT, QUICK_COST_LIMIT = 1e9, 5e7
 _GATES = {"edges": "kedge", "nodes": "knode"}
-
-
-@dataclass(frozen=True)
-class Named(Generic[T]):
-    """A configured object with the spec that its rows carry."""
-
-    spec: str
-    value: T
-
-    @cached_property
-    def choice(self) -> Choice:
-        options = getattr(self.value, "recorded", None)
-        if options is None:
-            options = {one.name: getattr(self.value, one.name) for one in fields(self.value)}  # type: ignore[arg-type]
-        plain = {key: _plain(one) for key, one in options.items()}
-        return Choice(spec=self.spec, options=plain, edition=self._edition())
-
-    def _edition(self) -> str | None:
-        if not isinstance(self.value, Explainer | Metric):
-            return None
-        shipped = type(self.value).__module__.startswith("gnnxbench.")
-        if shipped and all(isinstance(one, str | Real | None) for one in vars(self.value).values()):
-            return None
-        return (fingerprint(self.value, files=False) or "")[:16] or None
-
-    @cached_property
-    def fingerprint(self) -> str | None:
-        return fingerprint(self.value)
 
 
 @dataclass(frozen=True)
@@ -117,13 +91,13 @@ class Plan:
         gpu: Callable[[], bool | None] = lambda: None,
     ) -> "Plan":
         """`head` is that of users' models, and `gpu` asks whether the workers have one."""
-        data, methods = _checked(DATASET, datasets), _checked(EXPLAINER, explainers)
-        model_specs = _with_head(_checked(MODEL, models), head or Head())
+        data, methods = checked(DATASET, datasets), checked(EXPLAINER, explainers)
+        model_specs = _with_head(checked(MODEL, models), head or Head())
         if datasets is None and any(map(_is_own, model_specs)):
             raise InputError(
                 "a trained model needs the data that it was trained on; name a dataset"
             )
-        named = _configured(EXPLAINER, _expand(EXPLAINER, methods))
+        named = configured(EXPLAINER, expand(EXPLAINER, methods))
         for one in named:
             baseline = isinstance(one.value, EXPLAINERS.load(BASELINE))
             if one.spec == TRUTH or (name_in(one.spec) == BASELINE and not baseline):
@@ -132,13 +106,13 @@ class Plan:
         baselines = [one for one in named if name_in(one.spec) == BASELINE]
         others = [one for one in named if name_in(one.spec) != BASELINE]
         return cls(
-            datasets=_configured(DATASET, _expand(DATASET, data)),
+            datasets=configured(DATASET, expand(DATASET, data)),
             required=frozenset(label(DATASET, spec) for spec in data if spec != ALL),
             model_specs=model_specs,
-            explainers=(baselines or _configured(EXPLAINER, [BASELINE])) + others,
+            explainers=(baselines or configured(EXPLAINER, [BASELINE])) + others,
             insisted=frozenset(label(EXPLAINER, spec) for spec in methods if spec != ALL),
-            metric_specs=_expand(METRIC, _checked(METRIC, metrics)),
-            devices=machine.devices(_listed("device", devices), gpu()),
+            metric_specs=expand(METRIC, checked(METRIC, metrics)),
+            devices=machine.devices(listed("device", devices), gpu()),
             seeds=range(_positive("seeds", seeds)),
             target_count=None if targets is None else _positive("targets", targets),
             quick=quick,
@@ -178,16 +152,16 @@ class Plan:
     def models(self, dataset: Dataset) -> list[Named[Model]]:
         usual = [dataset.model, SECOND_MODEL]
         specs = [one for spec in self.model_specs for one in (usual if spec == ALL else [spec])]
-        return _configured(MODEL, specs, dataset.model_options)
+        return configured(MODEL, specs, dataset.model_options)
 
     def metrics(self, dataset: Dataset, *, twin: bool = False) -> list[Named[Metric]]:
         defaults = dict(dataset.metric_options)
         if self.quick or twin:
             limits = QUICK_METRIC_OPTIONS if self.quick else TWIN_METRIC_OPTIONS
-            specs = (_unnamed(spec) for spec in self.metric_specs)
+            specs = (unnamed(spec) for spec in self.metric_specs)
             for name in {name_in(spec) for spec in specs if isinstance(spec, str)}:
                 defaults[name] = _shrunk(METRICS.create(name, defaults.get(name)), limits)
-        return _configured(METRIC, self.metric_specs, defaults)
+        return configured(METRIC, self.metric_specs, defaults)
 
     def targets(
         self, dataset: Dataset, *, twin: bool = False, predicted: Sequence[int] | None = None
@@ -206,28 +180,11 @@ class Plan:
 
 
 def sources(datasets: Axis) -> list[Named[Source]]:
-    return _configured(DATASET, _expand(DATASET, _checked(DATASET, datasets)))
-
-
-def label(kind: Kind, spec: Any) -> str:
-    return spec.spec if isinstance(spec, Named) else kind.registry.describe(spec)
-
-
-def _plain(option: Any) -> Any:
-    """As JSON that is the same in every process, which the repr of a function is not."""
-    if isinstance(option, float) and not np.isfinite(option):
-        return str(option)
-    return to_jsonable_python(
-        option, fallback=lambda one: getattr(one, "__name__", type(one).__name__)
-    )
-
-
-def _unnamed(spec: Any) -> Any:
-    return spec.value if isinstance(spec, Named) else spec
+    return configured(DATASET, expand(DATASET, checked(DATASET, datasets)))
 
 
 def _is_own(model: Any) -> bool:
-    return isinstance(_unnamed(model), OwnModel)
+    return isinstance(unnamed(model), OwnModel)
 
 
 def _with_head(models: list[Any], head: Head) -> list[Any]:
@@ -251,86 +208,3 @@ def _positive(name: str, value: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
         raise InputError(f"{name} is how many to use: a whole number from 1 up, not {value!r}")
     return int(value)
-
-
-def _listed(kind: str, axis: Any) -> list[Any]:
-    if axis is None:
-        return [ALL]
-    single = isinstance(axis, str | Mapping | nn.Module) or not isinstance(axis, Iterable)
-    given = [axis] if single or is_one_dataset(axis) else list(axis)
-    if not given or (isinstance(axis, list | tuple | Mapping) and not axis):
-        raise InputError(f"the list of {kind}s is empty. Name one, or leave it out for all")
-    return given
-
-
-def _checked(kind: Kind, axis: Axis) -> list[Any]:
-    """Our own specs and configured objects stay as they are. All else becomes `Named`."""
-    pairs: list[tuple[Any, Any]] = []
-    for one in _listed(kind.registry.kind, axis):
-        names = isinstance(one, Mapping) and not is_one_dataset(one)
-        pairs += one.items() if names else [(None, one)]
-    specs: list[Any] = []
-    for position, (name, given) in enumerate(pairs):
-        if name is not None and not (isinstance(name, str) and name.strip()):
-            raise InputError(f"the keys of a dict name its {kind.registry.kind}s, unlike {name!r}")
-        if any(name == other and given is same for other, same in pairs[:position]):
-            continue
-        if name is not None and name in dict(pairs[:position]):
-            raise InputError(f"two {kind.registry.kind}s are called {name!r}")
-        if isinstance(given, str) and given == ALL and name is None:
-            specs.append(ALL)
-            continue
-        taken = kind.take(given)
-        ours = kind.registry.ships(given) if isinstance(given, str) else given is taken
-        if name is None and ours and not hasattr(given, "name"):
-            specs.append(given)
-        else:
-            name = name or _free(kind.name(given, taken), given, [label(kind, s) for s in specs])
-            specs.append(Named(name, given if ours else taken))
-    return specs
-
-
-def _free(name: str, given: Any, used: Sequence[str]) -> str:
-    """Two lambdas, or two models of one class, are told apart by their order."""
-    if isinstance(given, str):
-        return name
-    numbered = (name, *(f"{name} ({number})" for number in range(2, len(used) + 2)))
-    return next(one for one in numbered if one not in used)
-
-
-def _expand(kind: Kind, specs: Sequence[Any]) -> list[Any]:
-    return [one for spec in specs for one in (_defaults(kind) if spec == ALL else [spec])]
-
-
-def _defaults(kind: Kind) -> Iterable[Any]:
-    for name, entry in kind.registry.entries.items():
-        try:
-            if getattr(kind.registry.load(name), "by_default", True):
-                yield Named(name, kind.take(name)) if entry.plugin else name
-        except InputError as error:
-            warnings.warn(f"`all` leaves out {name}: {error}", stacklevel=1)
-
-
-def _configured(
-    kind: Kind, specs: Sequence[Any], defaults: Mapping[str, Mapping[str, Any]] | None = None
-) -> list[Named[Any]]:
-    found: dict[str, list[Named[Any]]] = {}
-    for spec in specs:
-        value = _unnamed(spec)
-        if not isinstance(value, Options):
-            value = kind.registry.create(value, (defaults or {}).get(name_in(value)))
-        named = Named(label(kind, spec), value)
-        namesakes = found.setdefault(named.spec, [])
-        if not any(_same(named, other) for other in namesakes):
-            if any(named.choice.key == other.choice.key for other in namesakes):
-                raise InputError(
-                    f"two {kind.registry.kind}s are called {named.spec!r}; name them in a dict"
-                )
-            namesakes.append(named)
-    return [named for namesakes in found.values() for named in namesakes]
-
-
-def _same(one: Named[Any], other: Named[Any]) -> bool:
-    if one.value is other.value or isinstance(one.value, Source):
-        return bool(one.value == other.value)
-    return one.fingerprint is not None and one.fingerprint == other.fingerprint

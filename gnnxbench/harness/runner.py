@@ -13,11 +13,12 @@ from gnnxbench.datasets.files import Files, Missing
 from gnnxbench.datasets.own import for_training
 from gnnxbench.engine.reading import TRUTH as TRUTH_KEYS
 from gnnxbench.harness import machine
+from gnnxbench.harness.axes import ALL, Named, label
 from gnnxbench.harness.cell import TRUTH, Cell, Choice, Task, Weights
 from gnnxbench.harness.code import code_hash, fingerprint
 from gnnxbench.harness.jobs import Finished, Job, Parcel, Pool, Refusal, Setback, attempt
 from gnnxbench.harness.own import MODEL, OwnModel
-from gnnxbench.harness.plan import ALL, Lineup, Model, Named, Plan, label
+from gnnxbench.harness.plan import Lineup, Model, Plan
 from gnnxbench.harness.schedule import Ended, Step, drive
 from gnnxbench.harness.store import Store, write_atomically
 from gnnxbench.harness.subjects import Examined, Recipe, Subject, examine, weights_of

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import isfinite
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from gnnxbench.core.explanations import Explanations
 from gnnxbench.datasets.base import Dataset
@@ -22,6 +23,7 @@ from gnnxbench.metrics.base import Metric, Rerun
 
 # The explainers that have paid, in this process, for what only a first call costs.
 _warm: set[tuple[str, str, str, str]] = set()
+_indexed: WeakSet[Bound] = WeakSet()
 
 
 class Outcome(NamedTuple):
@@ -49,21 +51,26 @@ class Work:
         bound, explainer = subject.bound(dataset, self.device), self.explainer
         if explainer:
             explainer.check(bound.binding)
+        if bound not in _indexed:  # or the first explainer would be timed with indexing the graph
+            bound.predict(self.targets[:1])
+            _indexed.add(bound)
         if explainer and explainer.model_level:
             return Outcome(self._prototypes(bound, dataset, subject), machine.environment())
         if self.stored:
             result, packed = self.stored[0], None
             found = from_files(self.stored[1], result)
+            if explainer and any(isinstance(metric, Rerun) for _, metric in self.metrics):
+                explainer = self._fitted(bound, explainer, dataset)[0]
         else:
             cost = explainer and explainer.cost(bound.binding, bound.binding.targets(self.targets))
             if cost and self.cost_limit and cost > self.cost_limit:
                 return Setback("skipped", self._too_costly(cost))
-            found, result = self._explain(bound, dataset, costly=cost is not None)
+            explainer, found, result = self._explain(bound, dataset, costly=cost is not None)
             packed = to_files(found)
             fields, scores = map(digest, packed)
             explained = Explained(task=found.task, fields=fields, scores=scores, code=self.code)
             result = result.model_copy(update={"explained": explained})
-        result = result.model_copy(update=self._score(bound, found))
+        result = result.model_copy(update=self._score(bound, found, explainer))
         shown = exhibits(bound, found) if self.with_exhibits else None
         return Outcome(result, machine.environment(), packed, shown)
 
@@ -81,7 +88,9 @@ class Work:
         fitted, cost = machine.measure(fit, self.device)
         return fitted, cost.seconds
 
-    def _explain(self, bound: Bound, dataset: Dataset, costly: bool) -> tuple[Explanations, Result]:
+    def _explain(
+        self, bound: Bound, dataset: Dataset, costly: bool
+    ) -> tuple[Explainer | None, Explanations, Result]:
         explainer, fit_seconds = None, 0.0
         explain: Callable[[list[int]], Explanations] = bound.truth
         if self.explainer:
@@ -101,10 +110,11 @@ class Work:
             constant_targets=int(found.constant.sum()),
             non_finite_targets=int((~found.finite).sum()),
         )
-        return found, result
+        return explainer, found, result
 
-    def _score(self, bound: Bound, found: Explanations) -> dict[str, Any]:
-        explainer = self.explainer  # not yet fitted, so that a rerun fits it to its own model
+    def _score(
+        self, bound: Bound, found: Explanations, explainer: Explainer | None
+    ) -> dict[str, Any]:
         applying = {
             choice.key: metric
             for choice, metric in self.metrics
@@ -141,13 +151,8 @@ class Work:
 
 def _unscored(bound: Bound, **measured: Any) -> Result:
     nothing = dict.fromkeys(("seconds", "peak_bytes", "constant_targets", "non_finite_targets"), 0)
-    return Result(
-        engine=bound.engine,
-        engine_reason=bound.engine_reason,
-        scores=[],
-        inapplicable=[],
-        **nothing | measured,
-    )
+    engine = {"engine": bound.engine, "engine_reason": bound.engine_reason}
+    return Result.model_validate(nothing | engine | {"scores": [], "inapplicable": []} | measured)
 
 
 def _finite(curve: list[float] | None) -> list[float] | None:

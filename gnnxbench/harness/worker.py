@@ -38,7 +38,7 @@ def main() -> None:
                 torch.set_num_threads(request.threads)
             held = {key: held[key] for key in request.keys if key in held}
             held |= {key: attempt(pickle.loads, parcels.pop(key)) for key in list(parcels)}
-            parts = [attempt(pickle.loads, request.call), *(held[key] for key in request.keys)]
+            parts: list[Any] = [attempt(pickle.loads, request.call), *map(held.get, request.keys)]
             if request.code and request.code != code.installed():
                 parts = [Setback("failed", "the worker has another version of gnnxbench")]
             answer(None)  # the time limit runs from here

@@ -35,15 +35,17 @@ MILLISECONDS = {
 }
 AUROC = "auroc:pooled=true,own=false,candidates=induced,symmetric=true"
 
+_EVERY = 1400  # as many as the largest graph has nodes
 # From the authors' notebooks: one step an epoch over all targets, but for Mutagenicity.
-_NAMES = ("edge_size", "edge_ent", "epochs", "lr", "temp_start", "temp_end", "batch")
+# That takes a step for each graph, so it is fitted on 200 of the 1,015.
+_NAMES = ("edge_size", "edge_ent", "epochs", "lr", "temp_start", "temp_end", "batch", "examples")
 _PGEXPLAINER = {
-    "BA-Shapes": (0.05, 1, 10, 0.003, 1, 0.05, 1015),
-    "BA-Community": (0.05, 1, 20, 0.003, 5, 5, 1015),
-    "Tree-Cycles": (0.0001, 0.01, 20, 0.003, 5, 5, 1015),
-    "Tree-Grid": (0.01, 1, 30, 0.01, 5, 5, 1015),
-    "BA-2Motifs": (0.03, 0.01, 20, 0.005, 1, 1, 1015),
-    "Mutagenicity": (0.005, 1, 20, 0.0003, 5, 5, 1),
+    "BA-Shapes": (0.05, 1, 10, 0.003, 1, 0.05, _EVERY, _EVERY),
+    "BA-Community": (0.05, 1, 20, 0.003, 5, 5, _EVERY, _EVERY),
+    "Tree-Cycles": (0.0001, 0.01, 20, 0.003, 5, 5, _EVERY, _EVERY),
+    "Tree-Grid": (0.01, 1, 30, 0.01, 5, 5, _EVERY, _EVERY),
+    "BA-2Motifs": (0.03, 0.01, 20, 0.005, 1, 1, _EVERY, _EVERY),
+    "Mutagenicity": (0.005, 1, 20, 0.0003, 5, 5, 1, 200),
 }
 _FURTHER = {"BA-Community": ",noise=false", "BA-2Motifs": ",everywhere=true"}
 _ON_NODES = list(DATASETS)[:4]
@@ -51,7 +53,7 @@ _ON_NODES = list(DATASETS)[:4]
 
 def pgexplainer(title: str) -> str:
     options = (f"{name}={value}" for name, value in zip(_NAMES, _PGEXPLAINER[title], strict=True))
-    shared = "form=authors,symmetric=true,rim=true,examples=1015"
+    shared = "form=authors,symmetric=true,rim=true"
     return f"pgexplainer:{shared},{','.join(options)}{_FURTHER.get(title, '')}"
 
 

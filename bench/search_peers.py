@@ -52,12 +52,13 @@ def _outputs(work: Workload, graph: Subgraph, x: Tensor, run: Run) -> Tensor:
 def _deleting(work: Workload, graph: Subgraph, probe: Probe, keep: Tensor, copies: int) -> Tensor:
     """The predicted class's probability under [V, e] masks of the field's edges."""
     columns, size = torch.searchsorted(graph.edges, probe.field.ids("edges")), len(graph.x)
-    copy = torch.arange(min(copies, len(keep)))
+    keep = keep.to(columns.device)
+    copy = torch.arange(min(copies, len(keep)), device=keep.device)
     x, batch = graph.x.repeat(len(copy), 1), copy.repeat_interleave(size)
     edge_index = (graph.edge_index[:, None] + copy[:, None] * size).flatten(1)
     outputs = []
     for part in keep.split(copies):
-        mask = torch.ones(len(part), len(graph.edges), dtype=torch.bool)
+        mask = part.new_ones(len(part), len(graph.edges))
         mask[:, columns] = part
         inputs = x[: len(part) * size], edge_index[:, : mask.numel()][:, mask.flatten()]
         if graph.row is None:
@@ -94,13 +95,14 @@ def _coalitions(probe: Probe, samples: int) -> tuple[Tensor, Tensor]:
 @torch.inference_mode()
 def shapley(work: Workload, probe: Probe, options: Shapley, copies: int = 1024) -> Tensor:
     """KernelSHAP as GNNShap runs it, with the constraint as a Lagrange multiplier."""
-    masks, weights = _coalitions(probe, options.samples)
+    device = probe.field.edges.device
+    masks, weights = (each.to(device) for each in _coalitions(probe, options.samples))
     values = _deleting(work, work.subgraph(int(probe.field.targets)), probe, masks, copies)
     z, gains = masks.double(), values - values[0]
     system = nn.functional.pad((z.T * weights) @ z, (0, 1, 0, 1), value=1)
     system[-1, -1] = 0
     solution = torch.linalg.solve(system, torch.cat([z.T @ (weights * gains), gains[1:2]]))
-    return solution[:-1][probe.field.edge_order]
+    return solution[:-1][probe.field.edge_order].cpu()
 
 
 @torch.inference_mode()

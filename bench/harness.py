@@ -108,7 +108,10 @@ def main(
         apart = timed(partial(run, out=folder / "apart", jobs=1))
         show("The same in a worker, with its start", (apart - plain) / cells * 1e3, 20, "ms")
         resume = partial(_command, *_run_arguments(seeds, folder / "here"))
+        before = {path: path.read_bytes() for path in folder.glob("here/cells/*.json")}
         show("gnnxbench run, resuming them all", timed(resume), 10, "s")
+        if any(path.read_bytes() != content for path, content in before.items()):
+            raise SystemExit("some cells ran again, so that was not the time to resume")
         show("gnnxbench report", timed(partial(_command, "report", str(folder / "here"))), 10, "s")
 
 

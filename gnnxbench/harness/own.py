@@ -23,6 +23,7 @@ from gnnxbench.datasets.base import Source
 from gnnxbench.datasets.own import as_source, from_frames
 from gnnxbench.engine.copying import private_copy
 from gnnxbench.engine.head import Head
+from gnnxbench.engine.lending import seeded
 from gnnxbench.explainers import EXPLAINERS, outside
 from gnnxbench.explainers.base import Explainer
 from gnnxbench.metrics import METRICS, given
@@ -90,7 +91,8 @@ def _model(found: Any, options: Mapping[str, str]) -> Any:
 
 def _method(adopt: Callable[[Any], Any], found: Any, options: Mapping[str, str]) -> Any:
     if isinstance(found, type):
-        found = _call(found, options)
+        with seeded(0, "making"):  # weights that it draws would keep its cells from resuming
+            found = _call(found, options)
     elif options and callable(found) and not isinstance(found, nn.Module):
         found = partial(found, **_arguments(found, options))
     else:

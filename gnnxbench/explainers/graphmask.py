@@ -18,22 +18,30 @@ _OPEN = 3.0  # added to every gate's logit, so that gates start open
 _ALPHA_START, _ALPHA_RATE, _ALPHA_RANGE = 0.55, 0.01, (-2, 30)
 
 
+def _gated(probe: Probe, layer: int) -> int:
+    """How many edges have a gate: the first, whose messages in this layer can reach the target."""
+    return probe.field.edges_into(max(0, probe.binding.depth - 1 - layer))
+
+
 class _Example(NamedTuple):
     probe: Probe
     states: list[Tensor]  # the features, and each layer's output, of the distinct nodes
     source: Tensor  # [e] rows of those
     receiver: Tensor
     draws: Draws
+    counts: list[Tensor]  # for each gate of each layer, how many its target has there
 
     @classmethod
     def of(cls, probe: Probe) -> "_Example":
         field, (states, rows) = probe.field, probe.layer_outputs()
         draws = probe.draws("graphmask", "edges")
-        return cls(probe, states, rows[field.source], rows[field.receiver], draws)
+        owners = [field.edge_owner[: _gated(probe, layer)] for layer in range(len(states) - 1)]
+        counts = [torch.bincount(owner)[owner] for owner in owners]
+        return cls(probe, states, rows[field.source], rows[field.receiver], draws, counts)
 
     def logits(self, weights: Weights, layer: int) -> Tensor:
-        """Of the first edges: those whose messages in this layer can reach the target."""
-        count = self.probe.field.edges_into(max(0, self.probe.binding.depth - 1 - layer))
+        """Of the layer's gates."""
+        count = _gated(self.probe, layer)
         before, after = self.states[layer : layer + 2]
         source, receiver, output = (
             F.layer_norm(F.linear(state, weights[f"{layer}.{name}"]), [HIDDEN])
@@ -76,9 +84,8 @@ class GraphMask(Stepped):
             soft = (1.2 * (3 * (logits + u[: len(logits)])).sigmoid() - 0.2).clamp(0, 1)
             gates = soft + ((soft > 0.5).to(soft) - soft).detach()
             scales.append(F.pad(gates, (0, len(u) - len(gates)), value=1.0)[None])
-            owner = field.edge_owner[: len(logits)]
             chance = (logits - math.log(0.2) / 3).sigmoid()
-            penalty = penalty + (chance / torch.bincount(owner)[owner]).sum()
+            penalty = penalty + (chance / example.counts[layer]).sum()
         baseline = [weights[f"{layer}.baseline"] for layer in range(layers)]
         loss = probe(Edit(scale=scales, baseline=baseline)).loss
         return penalty, (loss - self.allowance).relu().sum()

@@ -16,6 +16,7 @@ from torch import Tensor
 from gnnxbench.core.errors import InputError
 from gnnxbench.engine import Binding
 from gnnxbench.engine.draws import stream_key
+from gnnxbench.engine.lending import seeded
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer
 
@@ -41,10 +42,11 @@ class Learned(Explainer):
         key = stream_key(seed, "fit")
         candidates = candidates.unique()
         order = torch.randperm(len(candidates), generator=torch.Generator().manual_seed(key))
-        torch.manual_seed(key)
         targets = candidates[order[: self.examples].to(candidates.device)]
-        twin = self._with(self.learn(binding, targets, seed))
-        vars(twin)["candidates"] = candidates
+        # `torch.manual_seed` would also seed a GPU that is not yet in use, for good.
+        with seeded(seed, "fit"):
+            twin = self._with(self.learn(binding, targets, seed))
+        vars(twin)["candidates"] = candidates.cpu()
         return twin
 
     def _with(self, weights: Weights) -> Self:

@@ -86,10 +86,17 @@ def gate(law: Law, a: Tensor, b: Tensor, hard: bool) -> Tensor:
 def _soft_gate(law: Law, a: Tensor, b: Tensor) -> Tensor:
     base = law.at(a, b)
     zero, one = mass(law, base, False), mass(law, base, True)
-    chosen = _inside(zero.detach(), one.detach()).nonzero().squeeze(1)
+    inside, ends = _inside(zero.detach(), one.detach()), _with_nans(zero <= one, a, b)
+    if not a.is_cpu:
+        # Picking the elements that need a mean would wait for the device. The others get harmless
+        # parameters, since a gradient of zero times an infinite slope would be NaN.
+        some_a, some_b, some_zero, some_one = (t.where(inside, 0.5) for t in (a, b, zero, one))
+        means = _mean(law, law.base(some_a, some_b, base.terms), some_zero, some_one)
+        return means.to(a.dtype).where(inside, ends)
+    chosen = inside.nonzero().squeeze(1)
     some_a, some_b, some_zero, some_one = (t.index_select(0, chosen) for t in (a, b, zero, one))
     means = _mean(law, law.base(some_a, some_b, base.terms), some_zero, some_one)
-    return _with_nans(zero <= one, a, b).index_copy_(0, chosen, means.to(a.dtype))
+    return ends.index_copy_(0, chosen, means.to(a.dtype))
 
 
 def _inside(zero: Tensor, one: Tensor) -> Tensor:

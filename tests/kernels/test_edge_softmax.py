@@ -6,6 +6,7 @@ import torch
 from torch_geometric.utils import softmax
 
 from gnnx_kernels.propagate import Adjacency, edge_softmax, reference
+from gnnx_kernels.propagate.adjacency import PIECE
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -44,6 +45,30 @@ def test_zero_equals_removing_the_edge(path, adjacency):
     expected = torch.zeros_like(logits)
     expected[kept] = softmax(logits[kept], adjacency.receiver[kept], num_nodes=adjacency.receivers)
     torch.testing.assert_close(edge_softmax(adjacency, logits, kept.float()[:, None]), expected)
+
+
+@pytest.mark.parametrize("runs", [3, PIECE + 2], ids=["merged_once", "merged_twice"])
+def test_a_hub_with_extreme_logits(path, runs):
+    """Runs of its edges are reduced apart, and each head gives them other levels."""
+    edges = runs * PIECE - 5
+    adjacency = path.graph(3, 2, edges, edges)
+    run = torch.arange(edges, device=path.device) // PIECE
+    levels = [run * 0 - 3e4, 1e4 * (run == 1) - 1e4 * (run == 2), 90.0 * run, 3e38 * (run == 0)]
+    logits = torch.stack(levels, 1) + path.normal(edges, 4)
+    # The first run is deleted whole, although the last head has it far above all others.
+    kept = (run > 0) & (path.integers(4, edges) > 0)
+    logits[~kept, 2] = -torch.inf
+    logits.requires_grad_()
+
+    def oracle(logits):
+        return logits.double().masked_fill(~kept[:, None], -torch.inf).softmax(0).float()
+
+    found, expected = edge_softmax(adjacency, logits, kept.float()[:, None]), oracle(logits)
+    torch.testing.assert_close(found, expected)
+    cotangent = path.normal(edges, 4)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each, logits, cotangent) for each in (found, expected))
+    )
 
 
 def test_a_deleted_edge_far_above_the_rest_and_a_receiver_with_nothing_kept(path):

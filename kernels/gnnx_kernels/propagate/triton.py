@@ -21,6 +21,9 @@ from gnnx_kernels.propagate.reference import GAP_CAP
 _TILE = 512
 _WIDEST = 128
 
+# Triton would otherwise build a kernel thrice: for a height of 1, a multiple of 16, and any other.
+_jit_any_height = triton.jit(do_not_specialize=["height"])
+
 
 @triton.jit
 def _tile(height, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
@@ -38,7 +41,7 @@ def _span(ptr, row, height):
     return start, tl.load(ptr + row + 1, mask=row < height, other=0) - start
 
 
-@triton.jit
+@_jit_any_height
 def _aggregate_kernel(
     out, height, width, x, weight, source, ptr, order, choice, x_groups, weight_groups, channels,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
@@ -65,7 +68,7 @@ def _aggregate_kernel(
     tl.store(out + row * width + column, total, mask=inside)
 
 
-@triton.jit
+@_jit_any_height
 def _dot_kernel(
     out, height, width, a, b, source, receiver, count, b_groups,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
@@ -86,7 +89,7 @@ def _dot_kernel(
     tl.store(out + item, tl.sum(total, 1), mask=exists)
 
 
-@triton.jit
+@_jit_any_height
 def _normaliser_kernel(
     totals, height, width, tops, logits, keep, ptr, logit_groups, keep_groups,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
@@ -113,7 +116,7 @@ def _normaliser_kernel(
     tl.store(totals + row * width + group, total, mask=inside)
 
 
-@triton.jit
+@_jit_any_height
 def _share_kernel(
     out, height, width, logits, tops, totals, receiver, logit_groups, cap,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
@@ -127,7 +130,7 @@ def _share_kernel(
     tl.store(out + edge * width + group, share, mask=inside)
 
 
-@triton.jit
+@_jit_any_height
 def _centre_kernel(
     out, height, width, grad, mean, receiver, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 ):

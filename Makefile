@@ -30,7 +30,7 @@ RANGE ?= main~5..main
 # The site is published even if a case fails on some commit.
 history: $(INSTALLED)
 	$(BIN)/asv run "$(RANGE)" $(if $(STEPS),--steps $(STEPS)) \
-		$(if $(value BENCH),--bench "$$BENCH",--skip-existing-commits); \
+		$(if $(value BENCH),--bench "$$BENCH",--skip-existing-successful); \
 	status=$$?; $(BIN)/asv publish && exit $$status
 
 # To pick the base and cases: make regressions BASE=HEAD~3 BENCH=gnnexplainer

@@ -39,6 +39,10 @@ class Checkout(Environment):
             catalogue.VARIABLE: json.dumps(catalogue.NAMES),
             "OMP_NUM_THREADS": "1",
             "PYTHONHASHSEED": "0",
+            # Whether glibc hands freed pages back depends on the chance layout of the heap.
+            # Faulting them in again can make the same code 1.7 times slower in one process.
+            "MALLOC_MMAP_MAX_": "0",
+            "MALLOC_TRIM_THRESHOLD_": str(2**32),
         }
         return util.check_output([sys.executable, *args], env=env | own, **options)
 

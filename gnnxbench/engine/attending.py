@@ -7,10 +7,12 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
+from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import _softmax
 
 from gnnxbench.engine.messages import edges_of
+from gnnxbench.engine.nesting import leaves
 
 _LOCK = threading.RLock()
 
@@ -52,6 +54,12 @@ def visiting_logits(
         yield
 
 
+def node_states(output: Any, nodes: int) -> Tensor | None:
+    """The first tensor that a layer returns with a row for each node."""
+    parts = (each.x if isinstance(each, Data) else each for each in leaves([output]))
+    return next((t for t in parts if isinstance(t, Tensor) and t.shape[:1] == (nodes,)), None)
+
+
 class Call:
     """One call of a layer."""
 
@@ -69,7 +77,7 @@ class Call:
 
 
 @contextmanager
-def recording(layers: list[MessagePassing]) -> Iterator[list[Call]]:
+def recording(layers: list[MessagePassing], nodes: int) -> Iterator[list[Call]]:
     calls: list[Call] = []
 
     def attend(messages: Tensor, logits: Tensor) -> None:
@@ -78,11 +86,12 @@ def recording(layers: list[MessagePassing]) -> Iterator[list[Call]]:
             calls[-1].logits = logits.reshape(len(logits), logits.shape[1:].numel()).clone()
 
     def propagate(layer: MessagePassing, inputs: tuple[Any, ...]) -> None:
-        if calls and isinstance(inputs[2].get("alpha"), Tensor):
+        if calls and calls[-1].logits is not None and isinstance(inputs[2].get("alpha"), Tensor):
             calls[-1].coefficients = inputs[2]["alpha"]
 
     def finish(layer: MessagePassing, inputs: Any, output: Any) -> None:
-        calls[-1].output = (output[0] if isinstance(output, tuple) else output).flatten(1).clone()
+        if (states := node_states(output, nodes)) is not None:
+            calls[-1].output = states.reshape(nodes, -1).clone()
 
     with ExitStack() as hooks:
         hooks.enter_context(visiting_logits(layers, attend))

@@ -68,6 +68,7 @@ class Binding:
                 self.depth, self.has_states = program.depth, bool(program.states)
                 # For each layer, the number of its attention heads, or 0.
                 self.attends, self.adds_loops = program.heads, program.adds_loops
+                self.exposed, self.chained = True, len(program.layers) <= program.depth
             except NotLowered as cause:
                 self.engine_reason = f"not fused: {cause}"
                 if trial.node_count == 13 and is_undirected(
@@ -77,6 +78,7 @@ class Binding:
                 self.survey = survey(runner, trial, self.pooled)
                 self.depth, self.has_states = self.survey.depth, len(self.survey.attends) > 1
                 self.attends, self.adds_loops = self.survey.attends, self.survey.loops
+                self.exposed, self.chained = self.survey.exposed, self.survey.chained
         if not self.depth:
             raise unreached("ignores its edges")
         self.head = head.resolved(output, graphs[0].get("y"))
@@ -194,16 +196,29 @@ class Binding:
         margin = 0 if self.survey is None else 2 if self.survey.local else None
         return budget.total(*self._cost(targets, room, margin), self.graph.x) <= self.memory
 
-    def chunk(self, field: Field) -> int:
-        """How many variants of a joint field fit the cache and the budget."""
-        if self.survey is not None:
-            if not self.survey.local:
-                return 1
-            field = field.grown.grown
+    def _joint_cost(self, field: Field) -> tuple[budget.Cost, budget.Sizes]:
+        for _ in range(self._margins[0] if self.survey else 0):
+            field = field.grown
         ends = field.row_ends, field.edge_ends
         sizes = budget.Sizes(*(torch.tensor(each)[:, None].float() for each in ends))
-        cost = self._pass_cost(sizes, _NO_ROOM)
-        return next(budget.batches(cost, sizes, self.graph.x, self.memory, True))[1]
+        return self._pass_cost(sizes, _NO_ROOM), sizes
+
+    def chunk(self, field: Field) -> int:
+        """How many variants of a joint field fit the cache and the budget."""
+        if self.survey and not self.survey.local:
+            return 1
+        return next(budget.batches(*self._joint_cost(field), self.graph.x, self.memory, True))[1]
+
+    def joints(self, nodes: Tensor) -> Iterator[Field]:
+        """Joint fields of runs of `nodes`, halved until one pass fits the budget."""
+        field = Field.joint(self.graph, nodes, self.depth)
+        whole = len(nodes) == 1 or (self.survey and not self.survey.local)
+        if whole or budget.one_pass(*self._joint_cost(field), self.graph.x) <= self.memory:
+            yield field
+            return
+        del field
+        for half in nodes.chunk(2):
+            yield from self.joints(half)
 
     def _pass_cost(self, sizes: budget.Sizes, room: Room) -> budget.Cost:
         if self.survey is not None:

@@ -111,6 +111,11 @@ def total(cost: Cost, sizes: Sizes, x: Tensor) -> float:
     return float(torch.stack(_bytes(cost, sizes, x)).sum())
 
 
+def one_pass(cost: Cost, sizes: Sizes, x: Tensor) -> float:
+    """Without gradients."""
+    return float(cost.variant * x.element_size() + (sizes.nodes() + sizes.edges()) * _VARIANT_BYTES)
+
+
 def batches(
     cost: Cost, sizes: Sizes, x: Tensor, memory: int, alone: bool
 ) -> Iterator[tuple[slice, int]]:

@@ -1,6 +1,6 @@
 """The fused probe: a traced program in place of the model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,8 +20,11 @@ from gnnxbench.engine.layout import Layout
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.probe import Attention, Erase, Probe, Stretches, Watched, gathered, gradients
 from gnnxbench.engine.program import Program
-from gnnxbench.engine.rules import Change, Cutter, Form, same
+from gnnxbench.engine.rules import Change, same
+from gnnxbench.engine.stretches import Cutter, Form
 from gnnxbench.engine.updating import Updater
+
+_FORK_BYTES = 2000  # for each element of a fork, with its indices
 
 
 @dataclass(eq=False)
@@ -119,7 +122,9 @@ class FusedProbe(Probe):
             for _, op in sorted(self.program.attention.items())
         ]
 
-    def stretches(self, edit: Edit, form: Form, true: Stretches | None = None) -> Stretches:
+    def _stretches(
+        self, edit: Edit, cutter: Callable[[list[Tensor]], Cutter], form: Form
+    ) -> Stretches:
         program, layout = self.program, self.layout
         nodes, rows = layout.distinct
         leaves = {}
@@ -131,7 +136,7 @@ class FusedProbe(Probe):
         constant = [op for op in program.ops if isinstance(op, ops.Weights | ops.Gating)]
         given: dict[Op, Any] = {op: self.base.lookup(op) for op in constant}
         given.update(leaves.items())
-        with Cutter(form, true and true.cutter, list(leaves.values())) as cutter:
+        with cutter(list(leaves.values())) as mode:
             logits = Pass(layout, self.base, edit, given, overwrite=False).value(program.logits)
 
         def feature_grad() -> FeatureGradient:
@@ -140,7 +145,7 @@ class FusedProbe(Probe):
             grads = {op: gathered(leaves[op]) for op in live}
             return self._in_features(grads, form.weight)
 
-        return Stretches(cutter, logits.transpose(0, 1), feature_grad)
+        return Stretches(mode, logits.transpose(0, 1), feature_grad)
 
     def _erased(self, erase: Erase, links: Tensor, owner: Tensor) -> Tensor:
         field, program = self.field, self.program
@@ -153,6 +158,7 @@ class FusedProbe(Probe):
             shared = Field.joint(field.graph, nodes, field.depth)
             distinct, link = shared.links_of(field, links).unique(return_inverse=True)
         size = max(2, self.chunk) * (len(field.nodes) + len(field.edges))
+        size = min(size, self.binding.memory // _FORK_BYTES + 1)
         count, keys, outputs = len(shared.targets), [], []
         for forked, kept, erasure, target in forks(shared, distinct, limit, size):
             edit = self._erasing(erase, kept[None], len(forked.edges))

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
+from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 
-from gnnxbench.engine.attending import visiting_logits
+from gnnxbench.engine.attending import node_states, visiting_logits
 from gnnxbench.engine.messages import message_scales, scaled
 
 
@@ -34,7 +36,12 @@ def shared_out(messages: Tensor, links: Tensor, values: Tensor) -> Tensor:
         scale = values.new_ones(links.size(1), requires_grad=True)
         scales = message_scales(messages, links, scale)
     heads = [torch.autograd.grad(scales, scale, each, retain_graph=True)[0] for each in values.T]
-    return torch.stack(heads, 1)
+    # A layer may add a loop beside the user's own. All the loops at a node share alike.
+    looped, own = messages[0] == messages[1], (links[0] == links[1]).nonzero().flatten()
+    node = links[0, own]
+    totals = values.new_zeros(int(links.max()) + 1, values.size(1))
+    totals.index_add_(0, messages[0, looped], values[looped])
+    return torch.stack(heads, 1).index_copy_(0, own, totals[node] / node.bincount()[node, None])
 
 
 @contextmanager
@@ -47,9 +54,15 @@ def masked(layers: list[MessagePassing], masks: Masks) -> Iterator[None]:
         done += 1
         if not additions:
             return output
-        states, *rest = output if isinstance(output, tuple) else (output,)
-        states = states + additions[done - 1].view_as(states)
-        return (states, *rest) if rest else states
+        addition = additions[done - 1]
+        states = node_states(output, len(addition))
+
+        def add(part: Any) -> Any:
+            if isinstance(part, Data) and part.x is states:
+                part.x = add(part.x)
+            return part + addition.view_as(part) if part is states else part
+
+        return tree_map(add, output)
 
     def visit(messages: Tensor, logits: Tensor) -> None:
         assert logit_scale is not None

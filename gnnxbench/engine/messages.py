@@ -91,9 +91,11 @@ def _hook(
     def after(layer: MessagePassing, inputs: tuple[Any, ...], message: Tensor) -> Tensor:
         shape, axis = [1] * message.dim(), layer.node_dim % message.dim()
         shape[axis] = len(factors)
-        if factors.size(1) > 1:
-            shape[axis + 1] = factors.size(1)
-        return message * factors.view(shape).to(message.dtype)
+        own = factors
+        if own.size(1) > 1:  # the heads have an axis, or lie side by side on one
+            shape[axis + 1] = message.size(axis + 1)
+            own = own.repeat_interleave(shape[axis + 1] // own.size(1), 1)
+        return message * own.view(shape).to(message.dtype)
 
     layer.fuse = False  # a sparse product has no messages to scale
     hooks.callback(setattr, layer, "fuse", fused)

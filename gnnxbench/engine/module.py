@@ -20,7 +20,7 @@ from gnnxbench.engine.ops import SQUASHES
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.probe import Attention, Probe, Stretches, Watched, gathered, gradients
 from gnnxbench.engine.projecting import Projecting, Rows
-from gnnxbench.engine.rules import Cutter, Form, same
+from gnnxbench.engine.stretches import Cutter, Form
 
 
 @dataclass(eq=False)
@@ -105,9 +105,8 @@ class ModuleProbe(Probe):
         edit: Edit,
         variants: slice,
         projects: bool = False,
-        pick: Callable[[Tensor], Tensor] = same,
     ) -> Tensor:
-        """One forward pass on the union of these variants. `pick` gets the model's output."""
+        """One forward pass on the union of these variants."""
         field, count, edges = self.field, variants.stop - variants.start, len(self.field.edges)
         piece, x = self._piece.repeated(count), self.features.x
 
@@ -160,7 +159,7 @@ class ModuleProbe(Probe):
             field.graph, piece, mode.stand_in if mode else given(None).clone()
         )
         with masked(self.runner.layers, masks), mode or nullcontext():
-            output = pick(self.runner(inputs))
+            output = self.runner(inputs)
         return self._of_targets(output, piece, count, len(field.targets))
 
     def _of_targets(self, output: Tensor, piece: Piece, count: int, targets: int) -> Tensor:
@@ -188,7 +187,7 @@ class ModuleProbe(Probe):
 
     @cached_property
     def _calls(self) -> list[Call]:
-        with torch.no_grad(), recording(self.runner.layers) as calls:
+        with torch.no_grad(), recording(self.runner.layers, len(self._piece.nodes)) as calls:
             self.runner(self.runner.inputs(self.field.graph, self._piece))
         return calls
 
@@ -209,22 +208,20 @@ class ModuleProbe(Probe):
             found.append(Attention(values[self._places(rim=False)], loops[self._rows]))
         return found
 
-    def stretches(self, edit: Edit, form: Form, true: Stretches | None = None) -> Stretches:
+    def _stretches(
+        self, edit: Edit, cutter: Callable[[list[Tensor]], Cutter], form: Form
+    ) -> Stretches:
         leaf = form.value(self.features.x.index_select(0, self._piece.nodes)).requires_grad_()
-        cutter = Cutter(form, true and true.cutter, [leaf])
-
-        def logits(output: Tensor) -> Tensor:
-            return cutter.cuts.pop().before if output in cutter.squashed else output
-
-        with cutter.over(self.runner.layers), cutter.constant(self.runner.gates):
-            output = self._run(lambda _: leaf[None], edit, slice(0, 1), pick=logits)
+        mode = cutter([leaf])
+        with mode.over(self.runner.layers), mode.constant(self.runner.gates):
+            output = self._run(lambda _: leaf[None], edit, slice(0, 1))
 
         def feature_grad() -> FeatureGradient:
             return FeatureGradient(
                 self.features, self.field.nodes, gathered(leaf)[self._rows], None
             )
 
-        return Stretches(cutter, output, feature_grad)
+        return Stretches(mode, output, feature_grad)
 
     def _watch(self) -> Watched:
         watcher = _Watcher(len(self._piece.nodes), self.field.depth is None)

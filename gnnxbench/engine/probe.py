@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import torch
@@ -17,10 +17,11 @@ from gnnxbench.engine.edit import Edit, FeatureEdit
 from gnnxbench.engine.features import FeatureGradient, Features
 from gnnxbench.engine.field import Field, Over
 from gnnxbench.engine.gates import Gate
-from gnnxbench.engine.graph import Piece
+from gnnxbench.engine.graph import Piece, distinct
 from gnnxbench.engine.head import Head, Result
-from gnnxbench.engine.rules import Change, Cutter, Form, Rectifying
+from gnnxbench.engine.rules import Change, Rectifying
 from gnnxbench.engine.runner import Runner
+from gnnxbench.engine.stretches import Cutter, Form
 
 if TYPE_CHECKING:
     from gnnxbench.engine.binding import Binding
@@ -103,8 +104,9 @@ class Probe(ABC):
         """For each layer that attends. Only messages that go on to reach the target are exact."""
 
     @abstractmethod
-    def stretches(self, edit: Edit, form: Form, true: Stretches | None = None) -> Stretches:
-        """A pass under the edit's scales. Any but the plain form needs that one as `true`."""
+    def _stretches(
+        self, edit: Edit, cutter: Callable[[list[Tensor]], Cutter], form: Form
+    ) -> Stretches: ...
 
     @cached_property
     def clean(self) -> Result:
@@ -201,6 +203,22 @@ class Probe(ABC):
         """A context in which the gradient at each rectifier's output goes through `change`."""
         return Rectifying(change).over(self.runner.layers)
 
+    def stretches(self, edit: Edit, form: Form, true: Stretches | None = None) -> Stretches:
+        """A pass up to the logits, under the edit's scales. `true` is one in the plain form."""
+        known, stop = (None, None) if true is None else (true.cutter, true.cutter.stop)
+        run = self._stretches(edit, partial(Cutter, form, known, stop=stop), form)
+        if true is None and run.cutter.closing is not None:
+            return self._stretches(edit, partial(Cutter, form, None, stop=run.cutter.closing), form)
+        return run
+
+    def joints(self) -> tuple[Iterator[Self], Tensor]:
+        """As `joint`, in runs of nodes that fit the memory budget."""
+        field = self.field
+        if field.depth is None:
+            return iter([self]), field.members[0]
+        nodes, rows = distinct(field.nodes, field.graph.node_count)
+        return (replace(self, field=each, chunk=1) for each in self.binding.joints(nodes)), rows
+
     def joint(self) -> tuple[Self, Tensor]:
         """A probe in which every node of these fields is a target, and the place of each row."""
         field = self.field
@@ -213,10 +231,13 @@ class Probe(ABC):
     @torch.no_grad()
     def layer_outputs(self) -> tuple[list[Tensor], Tensor]:
         """The features and each layer's output for the distinct nodes, and each row's place."""
-        joint, rows = self.joint()
-        count = joint.field.rows(0)
-        x = self.features.x.index_select(0, joint.field.nodes[:count])
-        return [x, *(each[:count] for each in joint._layer_outputs())], rows
+        joints, rows = self.joints()
+        parts = []
+        for joint in joints:
+            count = joint.field.rows(0)
+            x = self.features.x.index_select(0, joint.field.nodes[:count])
+            parts.append([x, *(each[:count].clone() for each in joint._layer_outputs())])
+        return parts[0] if len(parts) == 1 else [*map(torch.cat, zip(*parts, strict=True))], rows
 
     @torch.no_grad()
     def effects(self, erase: Erase, loops: bool = False) -> Effects:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.engine.attending import recording
 from gnnxbench.engine.graph import Graph
+from gnnxbench.engine.masking import Masks, masked
 from gnnxbench.engine.messages import edges_of, scaled, unreached
 from gnnxbench.engine.projecting import Projecting
 from gnnxbench.engine.runner import Runner
@@ -20,6 +21,8 @@ _WIDE = 32  # features, from which projecting them once repays watching the modu
 class Survey(NamedTuple):
     depth: int
     attends: list[int]  # the heads of each call of a layer; 0 without attention
+    exposed: bool  # hooks see each layer's node states
+    chained: bool  # every layer depends on the first
     loops: bool  # whether a layer adds self-loops
     local: bool  # nothing travels further than `depth`, or between graphs
     projects: bool  # it reads wide features only through linear maps
@@ -86,7 +89,7 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
         loops.append(not torch.isin(source[source == receiver], trial.loops).all())
 
     with ExitStack() as hooks:
-        layers = hooks.enter_context(recording(runner.layers))
+        layers = hooks.enter_context(recording(runner.layers, trial.node_count))
         for module in runner.module.modules():
             hooks.enter_context(module.register_forward_hook(count_nodes))
         calls = hooks.enter_context(_propagations(runner))
@@ -117,7 +120,30 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
     attends = [0 if call.logits is None else call.logits.size(1) for call in layers]
     projects = _projects(runner, trial, output)
     node_floats[0] *= not projects
-    return Survey(depth, attends, any(loops), local, projects, sum(node_floats), sum(edge_floats))
+    states = [call.output for call in layers if call.output is not None]
+    exposed = bool(layers) and len(states) == len(layers)
+    chained = not (exposed and any(attends)) or _chained(runner, trial, states)
+    return Survey(
+        depth,
+        attends,
+        exposed,
+        chained,
+        any(loops),
+        local,
+        projects,
+        sum(node_floats),
+        sum(edge_floats),
+    )
+
+
+def _chained(runner: Runner, trial: Graph, states: list[Tensor]) -> bool:
+    """Whether a change of the first layer's output reaches each of the others."""
+    additions = [torch.rand_like(states[0]), *map(torch.zeros_like, states[1:])]
+    masks = Masks(runner.edge_index(trial.copies(1)), [], None, additions)
+    with masked(runner.layers, masks), recording(runner.layers, trial.node_count) as calls:
+        runner.forward(trial)
+    pairs = zip(calls, states, strict=True)
+    return not any(call.output is None or call.output.equal(before) for call, before in pairs)
 
 
 def _projects(runner: Runner, trial: Graph, output: Tensor) -> bool:
@@ -160,10 +186,10 @@ def _check_masks(runner: Runner, trial: Graph, output: Tensor) -> None:
     inputs = runner.inputs(trial, piece)
     scale = trial.x.new_ones(trial.edge_count, requires_grad=True)
     with torch.enable_grad(), scaled(runner.layers, runner.edge_index(piece), scale):
-        masked = runner(inputs)
-    if not masked.requires_grad:
+        ones = runner(inputs)
+    if not ones.requires_grad:
         raise unreached("ignores its edges, or detaches what its layers return")
-    if not agree(masked, output):
+    if not agree(ones, output):
         raise unreached("has a layer whose sparse product differs from its messages")
 
     # A stored copy of the edges looks like the given ones until those are taken away.

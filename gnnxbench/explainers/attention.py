@@ -12,7 +12,7 @@ from torch import Tensor
 from gnnxbench.core.errors import Unsupported
 from gnnxbench.engine import Binding, Edit, Probe, Room, Scores
 from gnnxbench.engine.probe import gathered, gradients
-from gnnxbench.explainers.base import Explainer, Incident
+from gnnxbench.explainers.base import Explainer, Incident, hidden_layers
 from gnnxbench.explainers.relevance import LRP
 from gnnxbench.explainers.walks import start, step
 
@@ -21,12 +21,14 @@ from gnnxbench.explainers.walks import start, step
 class Attending(Explainer):
     def check(self, binding: Binding) -> None:
         name, attends = type(self).__name__, binding.attends
-        if not (attends and all(attends)):
+        if not attends:
+            raise hidden_layers()
+        if not all(attends):
             which = f"layer {attends.index(0) + 1}" if any(attends) else "this model"
             raise Unsupported(
                 f"{name} needs attention in each layer, as in a GAT; {which} has none"
             )
-        if len(attends) > binding.depth:
+        if not binding.chained:
             raise Unsupported(f"{name} needs layers that follow one another, and not side by side")
 
     def matrices(self, probe: Probe) -> list[tuple[Tensor, Tensor]]:
@@ -66,11 +68,14 @@ class AvgAttention(_OfEdges):
         return Room(rim=True)
 
     def __call__(self, probe: Probe) -> Scores:
-        field, (joint, rows) = probe.field, probe.joint()
-        edges, loops = (
-            torch.stack(each).mean(0) for each in zip(*self.matrices(joint), strict=True)
-        )
-        columns, order = joint.field.edges.sort()
+        field, (joints, rows), parts = probe.field, probe.joints(), []
+        for joint in joints:
+            layers = zip(*self.matrices(joint), strict=True)
+            edges, loops = (torch.stack(each).mean(0) for each in layers)
+            own = joint.field.edges_into(0)
+            parts.append((joint.field.edges[:own], edges[:own], loops[: joint.field.rows(0)]))
+        columns, edges, loops = map(torch.cat, zip(*parts, strict=True))
+        columns, order = columns.sort()
         inner, rim = (
             edges[order[torch.searchsorted(columns, each)]]
             for each in (field.edges, field.rim.edges)

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor
 
+from gnnxbench.core.errors import Unsupported
 from gnnxbench.core.specs import Options
 from gnnxbench.engine import Binding, Field, Probe, Room, Scores
 
@@ -45,6 +46,13 @@ class Explainer(Options, ABC):
     @abstractmethod
     def __call__(self, probe: Probe) -> Scores:
         """Scores of the field's nodes, of its edges, or of both."""
+
+
+def hidden_layers() -> Unsupported:
+    return Unsupported(
+        "the layers' outputs are hidden: call each as layer(…) and not as layer.forward(…), and "
+        "let it return a tensor with a row for each node"
+    )
 
 
 def complete(

@@ -15,11 +15,15 @@ from gnnxbench.explainers.base import Explainer
 
 
 def _on_field(field: Field, vectors: Sequence[Any], over: Over) -> Tensor:
-    """Pick the field's entries from one whole-graph vector for each target."""
-    order, picked = field.order(over), []
+    """Pick the field's entries, and then the rim's, from one whole-graph vector for each target."""
+    ids, owner, picked = field.ids(over), field.owner(over), []
+    if over == "edges":
+        ids = torch.cat([ids, field.rim.edges])
+        owner = torch.cat([owner, field.node_owner[field.rim.receiver]])
+    order = owner.argsort(stable=True)
     lengths = field.graph_sizes()[:, 0 if over == "nodes" else 1].tolist()
-    ids = field.ids(over)[order].split(field.sizes(over).tolist())
-    for given, length, wanted in zip(vectors, lengths, ids, strict=True):
+    parts = ids[order].split(owner.bincount(minlength=len(lengths)).tolist())
+    for given, length, wanted in zip(vectors, lengths, parts, strict=True):
         vector = torch.as_tensor(given).detach().to(order.device)
         if vector.shape[:1] != (length,) or vector.dim() > (2 if over == "nodes" else 1):
             raise InputError(
@@ -52,12 +56,12 @@ class Given:
     def __call__(self, probe: Probe) -> Scores:
         batch = slice(self._start, self._start + len(probe.field.targets))
         self._start = batch.stop
-        return Scores(
-            *(
-                None if vectors is None else _on_field(probe.field, vectors[batch], over)
-                for over, vectors in self._vectors.items()
-            )
+        nodes, edges = (
+            None if vectors is None else _on_field(probe.field, vectors[batch], over)
+            for over, vectors in self._vectors.items()
         )
+        count = len(probe.field.edges)
+        return Scores(nodes) if edges is None else Scores(nodes, edges[:count], rim=edges[count:])
 
 
 @dataclass(frozen=True, kw_only=True)

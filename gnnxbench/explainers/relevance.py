@@ -2,7 +2,7 @@
 
 A layer is all that lies between two activations or norms. Its unit z is a sum of terms, one for
 each path from an input, and hands its relevance to them in proportion to a weight that the rule
-gives. Activations and norms hand relevance on unchanged; attention and gates count as constants.
+gives. Activations and norms hand relevance on unchanged; attention and gates are constants.
 
 The terms that have z's own sign sum to (z + sign(z) · Σ|term|) / 2. So a second pass, with the
 absolute values of all inputs and weights, gives each rule without a tensor of all terms.
@@ -13,16 +13,17 @@ from typing import Literal
 
 import torch
 from pydantic import NonNegativeFloat
-from torch import Tensor
+from torch import Tensor, nn
 
-from gnnxbench.engine import Edit, Probe, Result, Room, Scores
+from gnnxbench.core.errors import Unsupported
+from gnnxbench.engine import Binding, Edit, Probe, Result, Room, Scores
 from gnnxbench.engine.probe import Stretches, gathered
-from gnnxbench.engine.rules import Form
+from gnnxbench.engine.stretches import Form
 from gnnxbench.explainers.base import Explainer, Incident
 
 _PLAIN = Form()
-_ABSOLUTE = Form(torch.abs, torch.abs, torch.abs)
-_SQUARED = Form(torch.square, torch.zeros_like, torch.ones_like)
+_ABSOLUTE = Form(torch.abs, torch.abs, torch.abs, signs=False)
+_SQUARED = Form(torch.square, torch.zeros_like, torch.ones_like, signs=False)
 _ROUNDING = 1e-5  # a sum this much smaller than its parts is what rounding left of 0
 
 
@@ -37,6 +38,10 @@ class _Relevance(Explainer):
     @property
     def to_nodes(self) -> Incident:
         return self.incident
+
+    def check(self, binding: Binding) -> None:
+        if any(isinstance(m, nn.RNNBase | nn.RNNCellBase) for m in binding.runner.module.modules()):
+            raise Unsupported("no relevance rule covers the model's recurrent cells")
 
     def forms(self, probe: Probe) -> list[Form]:
         """The passes that the rule combines. These are the z⁺ rule's."""

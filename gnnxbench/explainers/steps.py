@@ -7,9 +7,9 @@ from typing import TypeVar
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.core.errors import InputError
 from gnnxbench.engine import Binding, Probe, Room
-from gnnxbench.explainers.base import Incident
+from gnnxbench.explainers.base import Incident, hidden_layers
 from gnnxbench.explainers.learned import Learned, Weights
 
 T = TypeVar("T")
@@ -32,8 +32,8 @@ class Stepped(Learned):
         return Room(edge_network=True)
 
     def check(self, binding: Binding) -> None:
-        if not binding.attends:
-            raise Unsupported("the layers' outputs are hidden; call each as layer(x, edge_index)")
+        if not binding.exposed:
+            raise hidden_layers()
 
     def batches(
         self, binding: Binding, targets: Tensor, seed: int, prepare: Callable[[Probe], T]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from gnnxbench.core import explanations
 from gnnxbench.core.errors import InputError, Unsupported
 from gnnxbench.core.specs import Options
-from gnnxbench.engine import Binding, Probe, Scores
+from gnnxbench.engine import Binding, Probe, Room, Scores
 from gnnxbench.engine.head import Head, Mode, ReturnType
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer
@@ -144,7 +144,9 @@ class Bound:
         """As `Explanations.from_scores`."""
         ids = self.binding.targets(targets)
         vectors = Given(len(ids), node_scores, edge_scores)
-        return self._collect(pack(probe, vectors(probe)) for probe in self.binding.probes(ids, 0))
+        return self._collect(
+            pack(probe, vectors(probe)) for probe in self.binding.probes(ids, 0, Room(rim=True))
+        )
 
     @_own_modes()
     def truth(self, targets: Any = None) -> Explanations:
@@ -153,10 +155,12 @@ class Bound:
         binding.truth.require()
 
         def scores(probe: Probe) -> Scores:
-            nodes, edges = (binding.truth.labels(probe.field, over)[0].float() for over in KINDS)
-            return Scores(nodes, edges)
+            field, truth, count = probe.field, binding.truth, len(probe.field.edges)
+            nodes, edges = (truth.labels(field, over, rim=True)[0].float() for over in KINDS)
+            loops = truth.loop_labels(field, True)[0].float()
+            return Scores(nodes, edges[:count], loops, edges[count:])
 
-        probes = binding.probes(binding.targets(targets), 0)
+        probes = binding.probes(binding.targets(targets), 0, Room(rim=True))
         return self._collect(pack(probe, scores(probe)) for probe in probes)
 
     def _collect(

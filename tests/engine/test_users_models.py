@@ -122,7 +122,8 @@ def test_pygs_own_models(make, engine):
     (grad,) = torch.autograd.grad(model(x, data.edge_index)[3].max(), x)
     item = bound.explain("gradients", [3])[0]
     torch.testing.assert_close(item.node_scores, grad.norm(dim=1)[item.nodes])
-    for spec in ("lrp", "deep_taylor", "pgexplainer:epochs=1", "graphmask:epochs=1"):
+    rules = [] if model.jk_mode == "lstm" else ["lrp", "deep_taylor"]
+    for spec in (*rules, "pgexplainer:epochs=1", "graphmask:epochs=1"):
         assert bound.explain(spec, [3]).finite.all()
 
 

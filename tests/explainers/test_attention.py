@@ -13,9 +13,11 @@ import torch.nn.functional as F
 from torch import nn
 from torch_geometric import nn as gnn
 from torch_geometric.data import Data
+from torch_geometric.utils import add_self_loops, softmax
 
 import gnnxbench
 from tests import zoo
+from tests.engine.test_binding import Written
 
 PROBES = pytest.mark.parametrize("fuse", [True, False], ids=["fused", "module"])
 N = 14
@@ -182,3 +184,37 @@ def test_the_published_accuracy_on_the_released_models(name, published):
     for explainer, value in zip(("gatt", "avg_attention"), published, strict=True):
         table = bound.score(bound.explain(explainer, file["targets"]), metric)
         assert table[metric].mean() == pytest.approx(value, abs=0.001)
+
+
+class Own(gnn.MessagePassing):
+    """It passes logits as `alpha`, flattens its heads, doubles loops and returns a list."""
+
+    def __init__(self):
+        super().__init__(node_dim=0)
+        self.lin = nn.Linear(4, 4)
+
+    def forward(self, x, edge_index):
+        edge_index, x = add_self_loops(edge_index, num_nodes=len(x))[0], self.lin(x)
+        return [edge_index[0], self.propagate(edge_index, x=x, alpha=x[edge_index[0], :2])]
+
+    def message(self, x_j, alpha, index, size_i):
+        return (x_j.view(-1, 2, 2) * softmax(alpha, index, None, size_i)[..., None]).flatten(1)
+
+
+def test_a_layer_of_ones_own():
+    model = zoo.seeded(lambda: Written(lambda m, x, e: m.b(m.a(x, e)[1], e)[1], a=Own(), b=Own()))
+    bound = gnnxbench.bind(model, zoo.random_graph(9, 30, messy=True))
+    for item in bound.explain("gatt"):
+        assert item.edge_scores.sum() + item.loop_scores.sum() == pytest.approx(2)
+    for spec in ("chefer", "graphmask:epochs=1", "pgexplainer:epochs=1"):
+        assert bound.explain(spec).finite.all()
+
+
+@PROBES
+def test_layers_side_by_side_are_unsupported(fuse):
+    def body(m, x, e):
+        return (m.a(x, e) + m.b(x, e)).mean(0, keepdim=True)
+
+    model = zoo.seeded(lambda: Written(body, a=gnn.GATConv(4, 3), b=gnn.GATConv(4, 3)))
+    with pytest.raises(gnnxbench.Unsupported, match="side by side"):
+        gnnxbench.explain(model, [zoo.fork()], "gatt", fuse=fuse)

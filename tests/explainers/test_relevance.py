@@ -11,6 +11,7 @@ from torch_geometric.utils import to_dense_adj
 
 import gnnxbench
 from tests import zoo
+from tests.engine.test_binding import Written
 
 PROBES = pytest.mark.parametrize("fuse", [True, False], ids=["fused", "module"])
 RULES = ["lrp:rule=epsilon,epsilon=0", "lrp:rule=gamma", "lrp:rule=zplus", "deep_taylor:"]
@@ -146,3 +147,62 @@ def test_a_binary_output_and_sparse_features(fuse):
     totals = torch.stack([item.node_scores.sum() for item in found])
     torch.testing.assert_close(totals, model(data.x, data.edge_index)[:, 0].abs())
     assert all((item.node_scores > -1e-6).all() for item in found)
+
+
+@PROBES
+@pytest.mark.parametrize("rule", RULES[1:])
+def test_only_the_winners_of_a_maximum_get_relevance(rule, fuse):
+    data = zoo.undirected([(0, leaf) for leaf in range(1, 20)], 20)
+    nodes = zoo.net(["graph_max"], (4, 6), step="elu")
+    item = gnnxbench.explain(nodes, data, rule, [0], fuse=fuse)[0]
+    assert item.node_scores.nonzero().flatten().tolist() == [
+        0,
+        *(data.x[1:].argmax(0) + 1).unique(),
+    ]
+    data.edge_index = data.edge_index[:, :1]
+    graphs = zoo.net(["graph"], (4, 3), step="none", pool="max")
+    winners = {*graphs.convs[0](data.x, data.edge_index).argmax(0).tolist(), 0}
+    item = gnnxbench.explain(graphs, [data], rule, fuse=fuse)[0]
+    assert set() < {*item.node_scores.nonzero().flatten().tolist()} <= winners
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gnn.ChebConv(4, 3, 2, bias=False),
+        lambda: gnn.LEConv(4, 3, bias=False),
+        lambda: gnn.EdgeConv(nn.Linear(8, 3, bias=False)),
+    ],
+    ids=["negative_coefficients", "subtraction", "both_and_a_maximum"],
+)
+def test_the_positive_rule_in_layers_with_negative_terms(make):
+    model, data = zoo.seeded(make), zoo.random_graph(12, 30)
+    data.x = data.x.abs()
+    logits = model(data.x, data.edge_index).amax(1)
+    for item in gnnxbench.explain(model, data, "lrp:rule=zplus,reduce=sum"):
+        assert item.node_scores.sum() == pytest.approx(logits[item.target].item(), abs=1e-5)
+        assert (item.node_scores * logits[item.target] > -1e-6).all()
+
+
+def test_relevance_passes_a_norm_that_divides():
+    def body(m, x, e):
+        return m.b(m.a(x, e)).relu().sum(0, keepdim=True)
+
+    model = zoo.seeded(lambda: Written(body, a=gnn.GCNConv(4, 3, bias=False), b=gnn.PairNorm()))
+    data = zoo.random_graph(12, 30)
+    item = gnnxbench.explain(model, [data], "lrp:reduce=sum")[0]
+    assert item.node_scores.sum() == pytest.approx(
+        model(data.x, data.edge_index).max().item(), 1e-4
+    )
+
+
+@PROBES
+@pytest.mark.parametrize("ending", [lambda z: z.sigmoid().squeeze(-1), lambda z: z.sigmoid()[:, 0]])
+def test_relevance_starts_from_the_logit_behind_a_reshaped_probability(ending, fuse):
+    model = zoo.seeded(
+        lambda: Written(lambda m, x, e: ending(m.a(x, e)), a=gnn.GCNConv(4, 1, bias=False))
+    )
+    data, head = zoo.random_graph(12, 30), {"mode": "binary_classification", "return_type": "probs"}
+    found = gnnxbench.explain(model, data, "lrp:reduce=sum", fuse=fuse, **head)
+    totals = torch.stack([item.node_scores.sum() for item in found])
+    torch.testing.assert_close(totals, model.a(data.x, data.edge_index)[:, 0].abs())

@@ -77,3 +77,14 @@ def test_pgexplainers_convention_pools_both_directions_of_all_induced_edges(tmp_
     table = bound.score(found, "auroc:pooled=true,own=false,candidates=induced,symmetric=true")
     expected = metrics.roc_auc_score(torch.cat(labels), torch.cat(scores))
     assert table.iloc[:, 0].tolist() == pytest.approx([expected] * 2)
+
+
+def test_a_perfect_mask_is_perfect_on_the_rim_too():
+    data = zoo.random_graph(20, 40)
+    data.node_mask = torch.arange(20) % 2 == 0
+    bound, mask = gnnxbench.bind(zoo.net(), data), data.node_mask[data.edge_index].all(0).float()
+    given = bound.from_scores([4, 1], edge_scores=[mask, mask])
+    assert bound.score(given, "auroc:pooled=true,own=false,candidates=induced").min().item() == 1
+    assert (
+        bound.score(bound.truth(), "auroc:pooled=true,candidates=induced_loops").min().item() == 1
+    )

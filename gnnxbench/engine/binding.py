@@ -193,11 +193,19 @@ class Binding:
 
     def fits(self, targets: Tensor, room: Room) -> bool:
         """Whether the probes of all these targets can be kept at once."""
-        margin = 0 if self.survey is None else 2 if self.survey.local else None
-        return budget.total(*self._cost(targets, room, margin), self.graph.x) <= self.memory
+        return budget.total(*self._cost(targets, room, self._margin), self.graph.x) <= self.memory
+
+    def floats(self, targets: Tensor) -> Tensor:
+        """For each target, about how many numbers one evaluation of the model computes."""
+        return self._cost(targets, _NO_ROOM, self._margin)[0].variant
+
+    @property
+    def _margin(self) -> int | None:
+        """The one that is tried first."""
+        return 0 if self.survey is None else self._margins[0] if self.survey.local else None
 
     def _joint_cost(self, field: Field) -> tuple[budget.Cost, budget.Sizes]:
-        for _ in range(self._margins[0] if self.survey else 0):
+        for _ in range(self._margin or 0):
             field = field.grown
         ends = field.row_ends, field.edge_ends
         sizes = budget.Sizes(*(torch.tensor(each)[:, None].float() for each in ends))

@@ -1,8 +1,10 @@
 """What every explainer shares: its interface, and turning one kind of score into the other."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -21,6 +23,8 @@ class Explainer(Options, ABC):
 
     # Whether the harness also runs it on the gated twins of a model.
     on_twins: ClassVar[bool] = False
+    # The options that `--quick` runs it with, unless its spec sets them.
+    quick: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     # Whether it explains a model's classes, and no single target.
     model_level: ClassVar[bool] = False
 
@@ -40,7 +44,7 @@ class Explainer(Options, ABC):
         """Raise `InputError` if the request cannot finish."""
 
     def cost(self, binding: Binding, targets: Tensor) -> float | None:
-        """For a method that may take minutes: its model evaluations times their fields' edges."""
+        """For a method that may take minutes: about how many activations it would compute."""
         return None
 
     @abstractmethod

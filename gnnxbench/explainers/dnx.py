@@ -5,6 +5,7 @@ graph task, S's rows are averaged. Features that are all equal give way to one-h
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -56,6 +57,8 @@ class _Distilled(Learned):
     epochs: NonNegativeInt = 1000
     lr: PositiveFloat = 0.2
     weight_decay: NonNegativeFloat = 5e-6
+
+    quick: ClassVar = {"examples": 200, "epochs": 100}
 
     def check(self, binding: Binding) -> None:
         if binding.head.mode == "regression":

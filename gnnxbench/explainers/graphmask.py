@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -70,6 +70,8 @@ class GraphMask(Stepped):
     penalty: NonNegativeFloat = 5.0
     allowance: NonNegativeFloat = 0.03
     hard: bool = False  # score by the test-time gates, which are 0 or 1
+
+    quick: ClassVar = {"examples": 20, "epochs": 10}
 
     def terms(
         self, example: _Example, weights: Weights, first: int, draw: int

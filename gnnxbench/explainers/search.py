@@ -47,7 +47,7 @@ class Search(Explainer):
         return torch.cat(parts, 1)
 
     def cost(self, binding: Binding, targets: Tensor) -> float:
-        return float(self._estimates(binding, targets)[2].sum())
+        return float((self._estimates(binding, targets)[0] * binding.floats(targets)).sum())
 
     def admit(self, binding: Binding, targets: Tensor) -> None:
         evaluations, held, work = self._estimates(binding, targets)

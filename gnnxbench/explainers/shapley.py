@@ -27,6 +27,8 @@ class Shapley(Deleting):
 
     samples: Annotated[int, Constraint(ge=2)] | Literal["all"] = 10_000
 
+    quick: ClassVar = {"samples": 500}
+
     remedy: ClassVar[str] = "ask for fewer samples=, such as 10000"
 
     def needs(self, field: Field) -> Needs:

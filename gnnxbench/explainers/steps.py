@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from pydantic import PositiveInt
 from torch import Tensor, nn
@@ -22,6 +22,8 @@ class Stepped(Learned):
 
     batch: PositiveInt = 64  # targets in each step
     reduce: Incident = "mean"  # from edges to a node's score
+
+    quick: ClassVar = {"examples": 20}
 
     @property
     def to_nodes(self) -> Incident:

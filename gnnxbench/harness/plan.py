@@ -42,8 +42,9 @@ QUICK_METRIC_OPTIONS = {"samples": 5, "steps": 8}
 # A twin's fields are larger, and its gates are computed again for each sample.
 TWIN_TARGETS = 100
 TWIN_METRIC_OPTIONS = {"samples": 10, "steps": 16}
-# The most that an explainer may cost, in model evaluations times edges, unless it is named.
-COST_LIMIT, QUICK_COST_LIMIT = 1e9, 5e7
+# The most that an explainer may cost, in activations, unless it is named. A core computes
+# about a billion a second.
+COST_LIMIT, QUICK_COST_LIMIT = 2e10, 5e8
 _GATES = {"edges": "kedge", "nodes": "knode"}
 
 
@@ -97,7 +98,9 @@ class Plan:
             raise InputError(
                 "a trained model needs the data that it was trained on; name a dataset"
             )
-        named = configured(EXPLAINER, expand(EXPLAINER, methods))
+        specs = expand(EXPLAINER, methods)
+        ours = {name_in(spec) for spec in specs if quick and isinstance(spec, str)}
+        named = configured(EXPLAINER, specs, {name: EXPLAINERS.load(name).quick for name in ours})
         for one in named:
             baseline = isinstance(one.value, EXPLAINERS.load(BASELINE))
             if one.spec == TRUTH or (name_in(one.spec) == BASELINE and not baseline):

@@ -76,8 +76,8 @@ class Work:
 
     def _too_costly(self, cost: float) -> str:
         return (
-            f"it would evaluate about {cost:.0e} edges, and `all` stops at {self.cost_limit:.0e}. "
-            f"To run it anyway, name it: --explainer {self.name}"
+            f"it would compute about {cost:.0e} activations, and `all` stops at "
+            f"{self.cost_limit:.0e}. To run it anyway, name it: --explainer {self.name}"
         )
 
     def _fitted(self, bound: Bound, explainer: Explainer, dataset: Dataset) -> tuple[Any, float]:

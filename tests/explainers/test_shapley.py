@@ -185,6 +185,7 @@ def test_what_cannot_finish_is_refused(leaves, samples, cause, monkeypatch):
         )
 
 
-def test_the_cost_counts_coalitions_times_edges():
+def test_the_cost_counts_coalitions_times_activations():
     binding = gnnxbench.bind(zoo.net(), zoo.fork()).binding
-    assert Shapley(samples=98).cost(binding, torch.tensor([0, 2])) == 2**3 * 3 + 100 * 8
+    small, large = binding.floats(torch.tensor([0, 2])).tolist()
+    assert Shapley(samples=98).cost(binding, torch.tensor([0, 2])) == 2**3 * small + 100 * large

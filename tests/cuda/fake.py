@@ -13,6 +13,9 @@ from functools import cache, wraps
 from pathlib import Path
 
 import torch
+
+# torch imports these on first use, and they must not see the patches.
+import torch._decomp.decompositions_for_jvp
 import torch._dynamo
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -48,6 +51,7 @@ class WrongDevice(BaseException):
 
 
 def _storage(tensor):
+    tensor = torch.func.debug_unwrap(tensor)  # within `jvp`, a tensor has no storage of its own
     if tensor.layout == torch.strided:
         return tensor.untyped_storage()
     with _disable_current_modes(), torch.no_grad():

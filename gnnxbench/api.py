@@ -10,8 +10,9 @@ from torch import nn
 from gnnxbench.core import explanations
 from gnnxbench.core.errors import InputError
 from gnnxbench.core.specs import unknown
+from gnnxbench.datasets.base import Dataset
 from gnnxbench.datasets.files import Files
-from gnnxbench.datasets.own import as_source, from_frames
+from gnnxbench.datasets.own import Given, as_source, from_frames
 from gnnxbench.engine.gates import Gated
 from gnnxbench.engine.head import Head, Mode, ReturnType
 from gnnxbench.explainers.base import Explainer
@@ -19,6 +20,7 @@ from gnnxbench.explainers.learned import Learned
 from gnnxbench.harness.algorithm import Algorithm
 from gnnxbench.harness.axes import Axis
 from gnnxbench.harness.bound import Bound, Explanations, MetricSpecs
+from gnnxbench.harness.own import DATASET
 from gnnxbench.harness.plan import Plan
 from gnnxbench.harness.pools import Workers
 from gnnxbench.harness.store import Store
@@ -39,23 +41,41 @@ __all__ = [
     "explain",
     "fit",
     "from_frames",
+    "load",
     "run",
     "score",
     "stored",
 ]
 
 
+def load(dataset: Any, *, data_dir: str | Path | None = None, offline: bool = False) -> Dataset:
+    """The dataset that a run reads for this spec, such as `"csv:edges=e.csv,nodes=n.csv"`.
+
+    `explain`, `score` and `run` take it as their data. `.data` is the `Data`, or the list of them;
+    `.train`, `.val` and `.test` are the split; `.named(table)` puts your ids into results.
+    """
+    return DATASET.take(dataset).load(_files(data_dir, offline))
+
+
+def _files(data_dir: str | Path | None, offline: bool) -> Files:
+    return Files.from_environment(None if data_dir is None else Path(data_dir), offline)
+
+
 def bind(model: nn.Module, data: Any, **options: Any) -> Bound:
     """Copy and trace `model` and index `data` once, for repeated `.explain` and `.score` calls.
 
-    `data` is one `Data`, whose nodes are the targets, or a dataset or list of graphs. Options:
+    `data` is one `Data`, whose nodes are the targets, a dataset or list of graphs, or what `load`
+    returns. Options:
 
     - `mode`, `return_type`: what the output means, as in PyG. Needed for one output column, or
       where `y` is float or has several columns. `column` picks one of several tasks.
     - `memory`: the budget for intermediate results, in bytes or as in "2GiB". By default 512MiB.
     - `fuse=False`: run the model as it is, even where it could be fused.
     """
-    return Bound(model, data, **options)
+    if isinstance(data, str | Path):
+        raise InputError(f"data must be loaded first, as by gnnxbench.load({str(data)!r})")
+    loaded = data.dataset if isinstance(data, Given) else data
+    return Bound(model, loaded.data if isinstance(loaded, Dataset) else data, **options)
 
 
 def explain(
@@ -145,12 +165,12 @@ def run(
     `scheduler` or `timeout` is given.
 
     Each cell is stored in the folder `out` as it finishes, beside `leaderboard.json` and, at the
-    end, `report.html`. The result is the leaderboard of every cell stored there, with each metric's
-    mean under the metric's name. A cell that fails is a row with a `status` and a `reason`; bad
-    arguments raise `InputError` before any work.
+    end, `report.html`. The result is the leaderboard of every cell stored there, this call's tables
+    first, with each metric's mean under the metric's name. A cell that fails is a row with a
+    `status` and a `reason`; bad arguments raise `InputError` before any work.
     """
     head = Head(mode=mode, return_type=return_type, column=column)
-    files = Files.from_environment(None if data_dir is None else Path(data_dir), offline)
+    files = _files(data_dir, offline)
     with Workers(jobs=jobs, scheduler=scheduler, timeout=timeout).open() as pool:
         sizes: dict[str, Any] = {"targets": targets, "seeds": seeds, "quick": quick}
         axes = datasets, models, explainers, metrics

@@ -64,6 +64,8 @@ class Config(BaseModel):
             key, cause = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
             if key in _REPEATABLE:
                 cause = "Input should be a spec, a list of specs, or a table of names and specs"
+                if isinstance(options[key], dict):
+                    cause += f". Other keys go above the line [{key}]"
             raise InputError(f"{path}: {key} = {options[key]!r}: {cause}") from None
 
     @property

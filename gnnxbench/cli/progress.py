@@ -16,10 +16,11 @@ from gnnxbench.cli.console import FAILED, INTERRUPTED, console, note, say
 from gnnxbench.cli.tables import LEGEND, render
 from gnnxbench.datasets.files import Files
 from gnnxbench.engine.head import Head
+from gnnxbench.harness.cell import Cell
 from gnnxbench.harness.jobs import Pool
 from gnnxbench.harness.plan import Plan
 from gnnxbench.harness.runner import Done
-from gnnxbench.report.benchmark import Watcher, benchmark
+from gnnxbench.report.benchmark import Watcher, benchmark, earlier_tables
 from gnnxbench.report.schema import Row
 from gnnxbench.studies.reproduction import Reproduction
 
@@ -32,6 +33,7 @@ class Display(Watcher):
         self.required = frozenset().union(*(plan.required for plan in plans))
         self.statuses: Counter[str] = Counter()
         self.resumed = 0
+        self.cells: list[Cell] = []
         self.missing: dict[str, None] = {}
         self.setbacks: dict[str, None] = {}
         # The count of cells after each dataset.
@@ -60,6 +62,7 @@ class Display(Watcher):
 
     def cell_finished(self, done: Done) -> None:
         cell = done.cell
+        self.cells.append(cell)
         self.statuses[cell.status] += 1
         self.resumed += done.resumed
         if cell.status == "skipped" and not cell.task and cell.dataset.spec in self.required:
@@ -99,7 +102,7 @@ class _WithTables(Display):
     def dataset_finished(self, rows: list[Row]) -> None:
         super().dataset_finished(rows)
         self.bar.live.stop()
-        render(rows, console())
+        render(rows, console(), earlier_tables(rows, self.cells))
         self.bar.start()
 
 

@@ -1,6 +1,6 @@
 """Leaderboard rows as terminal tables. Columns that do not fit continue in a block below."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import ceil
 from textwrap import wrap
 from typing import NamedTuple
@@ -33,10 +33,11 @@ class Column(NamedTuple):
         return max(map(cell_len, self.header + self.cells))
 
 
-def render(rows: Sequence[Row], console: Console) -> None:
+def render(rows: Sequence[Row], console: Console, earlier: Collection[str] = ()) -> None:
+    """The tables that are named in `earlier` say that they are not this run's."""
     for members in by_table(rows):
         scored = [row for row in members if row.status == "ok"]
-        console.print(_title(scored[0] if scored else members[0]))
+        console.print(_title(scored[0] if scored else members[0], earlier))
         if listed := [row for row in scored if row.kind != "prototypes"]:
             for index, block in enumerate(_blocks(listed, console.width)):
                 if index:
@@ -48,8 +49,8 @@ def render(rows: Sequence[Row], console: Console) -> None:
         console.print()
 
 
-def _title(row: Row) -> Text:
-    facts = wording.facts(row)
+def _title(row: Row, earlier: Collection[str]) -> Text:
+    facts = ["from an earlier run"] * (row.table in earlier) + wording.facts(row)
     name = " / ".join(filter(None, [row.dataset, row.model, row.device]))
     return Text.assemble((name, "bold"), f": {', '.join(facts)}" if facts else "")
 

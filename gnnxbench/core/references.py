@@ -9,7 +9,7 @@ from hashlib import sha256
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
-from traceback import extract_tb
+from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +21,8 @@ REFERENCE = re.compile(
 )
 # The modules of users' files start with this. No other process can import them by name.
 FILE_PREFIX = "gnnxbench_file_"
+# These packages are no user's, wherever they lie.
+NO_USERS = {"gnnxbench", "gnnx_kernels", "torch", "torch_geometric", *sys.stdlib_module_names}
 
 
 class NoModule(InputError):
@@ -44,10 +46,25 @@ def blaming(what: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        frames = extract_tb(error.__traceback__)[2:]
-        own = [each for each in frames if not re.search("site-packages|^<", each.filename)]
-        where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
-        raise InputError(f"{what} raised {type(error).__name__}: {error}{where}") from error
+        cause = f"{what} raised {type(error).__name__}: {error}{place(error)}"
+        if isinstance(error, SystemExit):
+            cause += '. Keep the script part under `if __name__ == "__main__":`'
+        raise InputError(cause) from error
+
+
+def place(error: BaseException) -> str:
+    """The last line of a user's code on the way to `error`, in brackets; or nothing."""
+    where = ""
+    for frame, line in walk_tb(error.__traceback__):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        file = frame.f_code.co_filename
+        # PyG writes modules of its own to temporary files, and names them after the user's.
+        written = re.search(
+            r"site-packages|dist-packages|^<|_(propagate|edge_updater)_\w+\.py", file
+        )
+        if package not in NO_USERS and not written:
+            where = f" ({Path(file).name}, line {line})"  # a report is shared, so no folder
+    return where
 
 
 def _reach(folder: Path) -> None:

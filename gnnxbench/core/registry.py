@@ -1,9 +1,11 @@
 """Names for datasets, models, explainers and metrics. An entry is imported on first use."""
 
 import importlib.util
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import entry_points
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -12,6 +14,11 @@ from gnnxbench.core.references import REFERENCE, NoModule, blaming, resolve
 from gnnxbench.core.specs import Options, parse, spell, unknown
 
 T = TypeVar("T", bound=Options)
+
+_FROM_FILES = {
+    "dataset": "Say how to read it: csv:edges=FILE,nodes=FILE, smiles:path=FILE or tu:path=FOLDER",
+    "model": "Name a function that builds the model and loads it, as in mine.py:load:path=best.pt",
+}
 
 
 class Entry(NamedTuple):
@@ -44,6 +51,11 @@ class Registry(Generic[T]):
         if name not in self.entries:
             if name.endswith(".py"):
                 raise InputError(f"say which {self.kind} of {name} you mean, as in {name}:name")
+            if suffix := Path(name).suffix:
+                how = _FROM_FILES.get(
+                    self.kind, "Name an object in a Python file, as in mine.py:name"
+                )
+                raise InputError(f"a {suffix} file is no {self.kind} by itself. {how}")
             raise unknown(self.kind, name, self.entries)
         if not self.entries[name].plugin:
             return resolve_name(self._path(name))
@@ -57,6 +69,8 @@ class Registry(Generic[T]):
 
     def find(self, spec: str) -> tuple[Any, dict[str, str]]:
         """What `spec` names, be it in a user's file or module, and the options that follow."""
+        if slip := re.fullmatch(r"([^=]+\.py:[\w.]+),(.*)", spec):
+            raise InputError(f"options follow a second colon, as in {slip[1]}:{slip[2]}")
         match = REFERENCE.fullmatch(spec)
         if not match or match["home"] in self.entries:
             name, options = parse(spec)

@@ -15,6 +15,11 @@ from gnnxbench.core.errors import InputError
 def parse(spec: str) -> tuple[str, dict[str, str]]:
     """Split a spec into its name and its options, which stay text."""
     name, _, rest = spec.partition(":")
+    if "," in name:
+        raise InputError(
+            f"{spec!r}: options follow a colon, as in name:key=value, and each name is a spec of "
+            "its own"
+        )
     options: dict[str, str] = {}
     for pair in filter(str.strip, rest.split(",")):
         key, equals, value = (part.strip() for part in pair.partition("="))
@@ -38,7 +43,8 @@ def spell(name: str, options: Mapping[str, Any]) -> str:
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with its near matches."""
     names = list(known)
-    near = get_close_matches(name.lower(), names)
+    folded = {known.casefold(): known for known in names}
+    near = [folded[match] for match in get_close_matches(name.casefold(), folded)]
     hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
     return InputError(f"unknown {what} {name!r}.{hint} Known: {', '.join(names) or 'none'}")
 

@@ -45,6 +45,7 @@ class Dataset:
     untrainable: str | None = None  # why no built-in model can learn it, and what to do
     ids: list[str] | None = None  # the user's name for each item
     node_ids: list[list[str]] | None = None  # on graph tasks, for each node of each graph
+    feature_names: list[str] | None = None  # for each column of `x`, where a table gave it
     class_names: list[str] | None = None  # the user's label for each class
     notes: tuple[str, ...] = ()  # what reading left out or assumed, for the user to see
 

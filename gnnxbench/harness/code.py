@@ -17,12 +17,11 @@ import torch_geometric
 from torch import Tensor, nn
 
 import gnnx_kernels
+from gnnxbench.core.references import NO_USERS
 from gnnxbench.harness.cell import digest
 
 # These read scores, or ask for them, and decide none.
 _ABOVE_THE_HARNESS = {"cli", "report", "studies"}
-# Wherever these lie. PyG writes modules of its own to temporary files.
-_NO_USERS = {"gnnxbench", "gnnx_kernels", "torch", "torch_geometric", *sys.stdlib_module_names}
 _LIBRARIES = [*getsitepackages(), getusersitepackages(), sysconfig.get_path("stdlib")]
 # What torch and PyG keep on a module or its class for their own use, and what differs by process.
 _BOOKKEEPING = {
@@ -90,7 +89,7 @@ def is_users(module: ModuleType | None) -> bool:
     if module is None:
         return True
     top = module.__name__.partition(".")[0]
-    if top in _NO_USERS:
+    if top in NO_USERS:
         return False
     file = vars(module).get("__file__")
     return module.__name__ == "__main__" or (isinstance(file, str) and not _installed_at(file))
@@ -179,7 +178,7 @@ class _Walk:
 
     def _note(self, module: ModuleType | None) -> None:
         self.uses_pyg |= module is not None and module.__name__.startswith("torch_geometric")
-        if module and module.__name__.partition(".")[0] not in _NO_USERS:
+        if module and module.__name__.partition(".")[0] not in NO_USERS:
             file = Path(vars(module).get("__file__") or "")
             self.files |= {file} if file.is_file() else set()
 
@@ -253,7 +252,7 @@ def _imported(file: Path) -> Iterator[Path]:
 def _along(name: str, folders: list[str] | None) -> Iterator[Path]:
     """The files of each part of a dotted name, without importing any."""
     parts = name.split(".")
-    if folders is None and parts[0] in _NO_USERS:
+    if folders is None and parts[0] in NO_USERS:
         return
     if folders is None and (loaded := sys.modules.get(parts[0])):
         # An editable install may be reached through a finder of its own.

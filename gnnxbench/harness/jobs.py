@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from uuid import uuid4
 
 from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.core.references import place
 from gnnxbench.harness.cell import Status
 
 T = TypeVar("T")
@@ -44,7 +45,8 @@ class Setback(NamedTuple):
         if isinstance(error, InputError):
             return Refusal("failed", str(error), trace)
         cause = str(error) or ("out of memory" if isinstance(error, MemoryError) else "")
-        return cls("failed", f"{type(error).__name__}: {cause}".removesuffix(": "), trace)
+        reason = f"{type(error).__name__}: {cause}".removesuffix(": ")
+        return cls("failed", reason + place(error), trace)
 
 
 class Refusal(Setback):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -19,8 +20,8 @@ from gnnxbench.core.references import blaming
 from gnnxbench.core.registry import Registry
 from gnnxbench.core.specs import Options, spell, unknown
 from gnnxbench.datasets import DATASETS
-from gnnxbench.datasets.base import Source
-from gnnxbench.datasets.own import as_source, from_frames
+from gnnxbench.datasets.base import Dataset, Source
+from gnnxbench.datasets.own import Given, as_source, from_frames
 from gnnxbench.engine.copying import private_copy
 from gnnxbench.engine.head import Head
 from gnnxbench.engine.lending import seeded
@@ -60,9 +61,15 @@ def is_one_dataset(value: Any) -> bool:
 
 
 def _dataset(found: Any, options: Mapping[str, str]) -> Any:
+    if isinstance(found, nn.Module):
+        raise InputError(
+            f"{type(found).__name__} is a model, where the data belongs: datasets first"
+        )
     if not is_one_dataset(found) and callable(found):
         found, options = _call(found, options), {}
     _refuse_options(options)
+    if isinstance(found, Dataset):
+        return Given("data", found)
     if not is_one_dataset(found):
         return found
     if isinstance(found, Mapping):
@@ -81,8 +88,13 @@ def _model(found: Any, options: Mapping[str, str]) -> Any:
             f"{found.__name__} is a class, which has no trained weights. Name the trained model, "
             "or a function that returns it"
         )
-    if not isinstance(found, nn.Module) and callable(found):
+    if not isinstance(found, nn.Module | Data) and callable(found):
         found, options = _call(found, options), {}
+        if not isinstance(found, nn.Module | Architecture):
+            raise InputError(
+                f"the function must return the model with its weights loaded, not "
+                f"{type(found).__name__}"
+            )
     _refuse_options(options)
     if not isinstance(found, nn.Module):
         return found
@@ -110,10 +122,14 @@ class Kind(NamedTuple):
     def take(self, spec: Any) -> Any:
         """The configured object for a spec, or for anything that a user may pass in its place."""
         registry = self.registry
-        found, options = registry.find(spec) if isinstance(spec, str) else (spec, {})
+        named = isinstance(spec, str | PurePath)
+        found, options = registry.find(str(spec)) if named else (spec, {})
         if isinstance(found, type) and issubclass(found, Options):
+            if lacking := sorted(getattr(found, "__abstractmethods__", ())):
+                raise InputError(f"{found.__name__} needs the method {' and '.join(lacking)}")
             by_hand = "__init__" in vars(found) and "__dataclass_fields__" not in vars(found)
-            found = _call(found, options) if by_hand else found.configure(options)
+            with blaming(f"calling {found.__name__}"):
+                found = _call(found, options) if by_hand else found.configure(options)
         elif isinstance(found, Options):
             found = type(found).configure(vars(found) | options) if options else found
         else:

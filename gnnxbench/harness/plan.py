@@ -38,6 +38,8 @@ Model: TypeAlias = Architecture | OwnModel
 
 SECOND_MODEL = "gat"
 QUICK_TARGETS = 20
+# Large graphs are fewer targets: about so many nodes in all, but enough graphs for an interval.
+QUICK_NODES, FEWEST_GRAPHS = 1500, 2
 QUICK_METRIC_OPTIONS = {"samples": 5, "steps": 8}
 # A twin's fields are larger, and its gates are computed again for each sample.
 TWIN_TARGETS = 100
@@ -173,7 +175,7 @@ class Plan:
 
         With the class that is `predicted` for each candidate, the classes take turns.
         """
-        limit = QUICK_TARGETS if self.quick else TWIN_TARGETS if twin else dataset.targets
+        limit = _quick_targets(dataset) if self.quick else TWIN_TARGETS if twin else dataset.targets
         order = np.random.default_rng(0).permutation(len(dataset.candidates))
         if predicted is not None:
             classes = pd.Series(np.array(predicted)[order])
@@ -184,6 +186,14 @@ class Plan:
 
 def sources(datasets: Axis) -> list[Named[Source]]:
     return configured(DATASET, expand(DATASET, checked(DATASET, datasets)))
+
+
+def _quick_targets(dataset: Dataset) -> int:
+    if not isinstance(dataset.data, list):
+        return QUICK_TARGETS
+    nodes = sum(dataset.data[one].num_nodes for one in dataset.candidates.tolist())
+    fitting = QUICK_NODES * len(dataset.candidates) // max(nodes, 1)
+    return min(max(fitting, FEWEST_GRAPHS), QUICK_TARGETS)
 
 
 def _is_own(model: Any) -> bool:

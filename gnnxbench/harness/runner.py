@@ -11,6 +11,7 @@ from gnnxbench.core.errors import InputError
 from gnnxbench.datasets.base import Dataset, Source
 from gnnxbench.datasets.files import Files, Missing
 from gnnxbench.datasets.own import for_training
+from gnnxbench.datasets.own.names import listed
 from gnnxbench.engine.reading import TRUTH as TRUTH_KEYS
 from gnnxbench.harness import machine
 from gnnxbench.harness.axes import ALL, Named, label
@@ -89,6 +90,10 @@ class Runner:
             truth = [Named(TRUTH, None)] * _has_truth(dataset)
         except Exception as error:
             missing = isinstance(error, Missing)
+            # Rows under a mistyped path or column would stay on the board for good.
+            mistaken = isinstance(error, InputError) and not (missing or source.value.by_default)
+            if mistaken and len(plan.datasets) == 1:
+                raise
             setback = Setback("skipped", str(error)) if missing else Setback.of(error)
             for name, entrants in self._unloaded():
                 yield from self._stopped(partial(draft, model=name), entrants, plan.seeds, setback)
@@ -136,7 +141,7 @@ class Runner:
             if isinstance(found, Setback):
                 alone = len(plan.datasets) == len(plan.model_specs) == 1
                 if isinstance(found, Refusal) and isinstance(model, OwnModel) and alone:
-                    raise InputError(found.reason)
+                    raise InputError(". Note that ".join([found.reason, *_assumed(table)]))
                 yield from self._stop(table, plan.seeds, found)
                 return
             known = self._with_task(table, found.predicted if table.dataset.value.own else None)
@@ -165,7 +170,7 @@ class Runner:
             gate_options=gate.choice.options if gate else None,
             quick=self.plan.quick,
             target_names=[dataset.ids[target] for target in targets] if dataset.ids else None,
-            notes=list(dataset.notes),
+            notes=[*dataset.notes, *_assumed(table)],
         )
         return replace(table, task=task)
 
@@ -262,13 +267,20 @@ class Runner:
             if isinstance(finished.value, Setback):
                 yield Done(store.put(draft(**finished.value._asdict())))
                 return
-            result, environment, files, exhibits = finished.value
+            result, environment, files, exhibits, unscored = finished.value
             if before:  # its timings stay, and so does where they were taken
                 environment = before.environment
             else:
                 result = result.model_copy(update={"shared_machine": finished.shared_machine})
-            cell = draft(status="ok", result=result, environment=environment)
-            yield Done(store.put(cell, files, exhibits))
+            failed = {metric.key for metric, _ in unscored}
+            covered = {key: one for key, one in asked.code.items() if key not in failed}
+            cell = draft(status="ok", result=result, environment=environment, code=covered)
+            cell = store.put(cell, files, exhibits)
+            if unscored:
+                reason = "; ".join(f"the metric {one.spec}: {why.reason}" for one, why in unscored)
+                trace = unscored[0][1].traceback
+                cell = store.put(draft(status="failed", reason=reason, traceback=trace))
+            yield Done(cell)
 
         job = Job(work, (table.dataset, ready.subject))
         return Step(f"{self._where(table, asked.seed)}: {entrant.spec}", job, finish)
@@ -290,6 +302,18 @@ class Runner:
 
 # Stands for code that has no hash, so that no other process takes its weights from the cache.
 _THIS_PROCESS = uuid4().hex
+
+
+def _assumed(table: _Table) -> list[str]:
+    """A user's model was trained on columns and classes in an order that a table does not tell."""
+    dataset, model = table.dataset.value, table.model.value
+    if not (isinstance(model, OwnModel) and dataset.own):
+        return []
+    features, classes = dataset.feature_names, dataset.class_names or []
+    parts = [f"the features {listed(features)}"] if features else []
+    if model.head.mode != "regression" and classes != list(map(str, range(len(classes)))):
+        parts.append(f"the classes {listed(classes)}")
+    return [f"your model is taken to have {' and '.join(parts)}, in that order"] if parts else []
 
 
 def _has_truth(dataset: Dataset) -> bool:

@@ -1,9 +1,10 @@
 """Jobs as bytes for another process. These pickles pass through pipes and sockets, never a disk."""
 
+import marshal
 import sys
 from contextlib import ExitStack
 from io import BytesIO
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -28,6 +29,8 @@ class _Pickler(cloudpickle.Pickler):
                 return torch.tensor, (value.numpy(force=True),)
             except TypeError:  # sparse, or of a type that NumPy lacks
                 pass
+        if isinstance(value, CodeType):  # cloudpickle drops its file's name, which a failure needs
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, Sequential):
             # PyG imports the file that built it again, which would run the user's script.
             state = vars(value) | {"_caller_module": "torch_geometric.typing"}

@@ -15,7 +15,7 @@ from gnnxbench.harness import machine
 from gnnxbench.harness.bound import Bound
 from gnnxbench.harness.cell import Choice, Environment, Explained, Packed, Result, Scores, digest
 from gnnxbench.harness.exhibits import exhibits
-from gnnxbench.harness.jobs import Setback
+from gnnxbench.harness.jobs import Setback, attempt
 from gnnxbench.harness.store import Exhibits
 from gnnxbench.harness.subjects import Subject
 from gnnxbench.harness.tensors import from_files, to_files
@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     environment: Environment
     packed: Packed | None = None
     exhibits: Exhibits | None = None
+    unscored: tuple[tuple[Choice, Setback], ...] = ()  # the metrics that raised
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,9 +71,22 @@ class Work:
             fields, scores = map(digest, packed)
             explained = Explained(task=found.task, fields=fields, scores=scores, code=self.code)
             result = result.model_copy(update={"explained": explained})
-        result = result.model_copy(update=self._score(bound, found, explainer))
+        score = partial(self._score, bound, found, explainer)
+        setbacks: dict[str, Setback] = {}
+        if isinstance(scored := attempt(score, self.metrics), Setback):
+            # One metric's fault must cost neither the explanations nor the other metrics.
+            tried = {one[0].key: attempt(score, [one]) for one in self.metrics}
+            setbacks = {key: one for key, one in tried.items() if isinstance(one, Setback)}
+            scored = score([one for one in self.metrics if one[0].key not in setbacks])
+        unscored = []
+        for choice, _ in self.metrics:
+            if (setback := setbacks.get(choice.key)) and setback.status == "unsupported":
+                scored["inapplicable"].append(choice.spec)
+            elif setback:
+                unscored.append((choice, setback))
         shown = exhibits(bound, found) if self.with_exhibits else None
-        return Outcome(result, machine.environment(), packed, shown)
+        result = result.model_copy(update=scored)
+        return Outcome(result, machine.environment(), packed, shown, tuple(unscored))
 
     def _too_costly(self, cost: float) -> str:
         return (
@@ -113,11 +127,15 @@ class Work:
         return explainer, found, result
 
     def _score(
-        self, bound: Bound, found: Explanations, explainer: Explainer | None
+        self,
+        bound: Bound,
+        found: Explanations,
+        explainer: Explainer | None,
+        metrics: list[tuple[Choice, Metric]],
     ) -> dict[str, Any]:
         applying = {
             choice.key: metric
-            for choice, metric in self.metrics
+            for choice, metric in metrics
             if (explainer or not isinstance(metric, Rerun)) and bound.applies(metric)
         }
         scores = []
@@ -133,10 +151,10 @@ class Work:
                     values=[one if isfinite(one) else None for one in table[choice.key].tolist()],
                     curve=_finite(curves.get(choice.key)),
                 )
-                for choice, metric in self.metrics
+                for choice, metric in metrics
                 if choice.key in applying
             ]
-        left_out = [choice.spec for choice, _ in self.metrics if choice.key not in applying]
+        left_out = [choice.spec for choice, _ in metrics if choice.key not in applying]
         return {"scores": scores, "inapplicable": left_out}
 
     def _prototypes(self, bound: Bound, dataset: Dataset, subject: Subject) -> Result:

@@ -31,12 +31,36 @@ class Watcher:
 def benchmark(
     plan: Plan, files: Files, out: Path, watcher: Watcher, pool: Pool | None = None
 ) -> Leaderboard:
-    """Run `plan` into the folder `out`, and return the board of all that is stored there."""
+    """Run `plan` into the folder `out`, and return the board of all that is stored there.
+
+    Its own tables come first, so that the first row is never that of an earlier model.
+    """
     board = Board(Store(out))
-    leaderboard = _carry_out([plan], files, board, watcher, pool)[0]
+    leaderboard, cells = _carry_out([plan], files, board, watcher, pool)
     with board.store.lock:
         page.write(out, board)
-    return leaderboard
+    earlier = earlier_tables(leaderboard.rows, cells)
+    rows = sorted(leaderboard.rows, key=lambda row: row.table in earlier)
+    return leaderboard.model_copy(update={"rows": rows})
+
+
+def earlier_tables(rows: Sequence[Row], cells: Sequence[Cell]) -> set[str]:
+    """The tables among `rows` that none of a run's `cells` belongs to."""
+    ran = {
+        (
+            (cell.dataset.spec, cell.model, cell.device),
+            cell.task and (cell.task.data_hash, *cell.task.target_ids),
+            cell.weights and cell.weights.hash,
+        )
+        for cell in cells
+    }
+
+    def has_run(row: Row) -> bool:
+        names = row.dataset, row.model, row.device
+        task = (row.data_hash, *row.target_ids) if row.data_hash else None
+        return any((names, task, weights) in ran for weights in row.weight_hashes or [None])
+
+    return {row.table for row in rows} - {row.table for row in rows if has_run(row)}
 
 
 def carry_out(

@@ -1,6 +1,5 @@
 """The part of a results folder that `export` was asked for, as a board or target by target."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -23,7 +22,8 @@ def choose(kind: str, asked: Sequence[str], known: Iterable[str]) -> list[str]:
     specs = list(dict.fromkeys(known))
     chosen = []
     for spec in asked:
-        alike = [spec] if spec in specs else [s for s in specs if re.split("[: ]", s)[0] == spec]
+        longer = [one for one in specs if one.startswith((f"{spec}:", f"{spec} "))]
+        alike = [spec] if spec in specs else longer
         if not alike:
             raise unknown(f"{kind} in these results:", spec, specs)
         chosen += alike

@@ -213,3 +213,15 @@ def test_ctrl_c_leaves_the_board_of_the_finished_cells(tmp_path):
     assert "Traceback" not in errors
     assert [worker.is_running() for worker in workers] == [False]
     assert {row.explainer: row.status for row in rows()} == {"random": "ok", "gradients": "ok"}
+
+
+def test_a_table_that_this_run_did_not_touch_says_so():
+    call(f"run --dataset karate {SMALL}")
+    lines = call(f"run --dataset karate {SMALL} --targets 5").stdout.splitlines()
+    titles = [line for line in lines if line.startswith("karate /")]
+    assert ["from an earlier run" in title for title in titles] == [True, False]
+
+
+def test_a_key_below_a_table_of_a_plan_is_sent_above_it(tmp_path):
+    (tmp_path / "plan.toml").write_text('[explainers]\nOurs = "gradients"\nseeds = 2\n')
+    assert "above the line [explainers]" in call("run --config plan.toml").stderr

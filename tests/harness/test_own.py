@@ -3,6 +3,7 @@
 import sys
 from copy import deepcopy
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -75,6 +76,18 @@ def ids(model, data, target, power=1, flip=False, note="1"):
 
 def top(model, data, explanation):
     return explanation.node_scores.max() + 0
+
+
+class Unfinished(Explainer):
+    pass
+
+
+def weights():
+    return model().state_dict()
+
+
+def faulty(model, data, target):
+    return torch.ones(2) @ torch.ones(3)
 """
 
 
@@ -307,6 +320,15 @@ def test_an_edited_architecture_is_trained_again(run, tmp_path, monkeypatch):
         ({"explainers": "gradient:over"}, "no module 'gradient'.*Did you mean 'gradients'"),
         ({"explainers": {"random": degree}}, "choose another name"),
         ({"explainers": [{"a": degree}, {"a": partial(degree, power=2)}]}, "two explainers"),
+        ({"explainers": "mine.py:Mnie"}, "Did you mean 'Mine'"),
+        ({"explainers": "mine.py:Mine,rate=2"}, r"as in mine\.py:Mine:rate=2"),
+        ({"explainers": "gradients,random"}, "each name is a spec of its own"),
+        ({"explainers": "mine.py:Unfinished"}, "Unfinished needs the method __call__"),
+        ({"explainers": "script.py:f"}, r"script\.py, line 2\)\. Keep the script part"),
+        ({"models": "mine.py:weights"}, "must return the model .* not OrderedDict"),
+        ({"models": "best.pt"}, "function that builds the model"),
+        ({"datasets": Path("edges.csv")}, "csv:edges=FILE"),
+        ({"datasets": GCN(2, 2, 1)}, "GCN is a model, where the data belongs"),
         ({"metrics": "mine.py:Mine"}, "is no metric"),
         ({"models": "mine.py:GCN"}, "has no trained weights"),
         ({"models": "mine.py:model:outputs=-1"}, "calling model raised"),
@@ -316,9 +338,83 @@ def test_an_edited_architecture_is_trained_again(run, tmp_path, monkeypatch):
 )
 def test_mistakes_are_named_before_any_work(run, tmp_path, arguments, message):
     (tmp_path / "broken.py").write_text("x = 1\nx / 0\n")
+    (tmp_path / "script.py").write_text("import argparse\nargparse.ArgumentParser().exit(2)\n")
     with pytest.raises(InputError, match=message):
         run(**arguments)
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("jobs", [0, 1])
+def test_a_failure_in_a_users_file_names_its_line(run, jobs):
+    line = MINE.splitlines().index("    return torch.ones(2) @ torch.ones(3)") + 1
+    reason = run(explainers="mine.py:faulty", jobs=jobs).loc["mine.py:faulty", "reason"]
+    assert reason.startswith("RuntimeError")
+    assert reason.endswith(f"(mine.py, line {line})")
+
+
+def test_a_metric_that_raises_costs_neither_the_explanations_nor_the_others(run, tmp_path):
+    clean = run(metrics=["mine.py:top", "fidelity_plus"], out="clean")
+    edit(tmp_path / "mine.py", "max() + 0", "maxi() + 0")
+    for _ in range(2):
+        rows = run(metrics=["mine.py:top", "fidelity_plus"]).loc["gradients"].set_index("status")
+        assert rows.loc["failed", "reason"].startswith("the metric mine.py:top: AttributeError")
+        assert rows.loc["ok", "fidelity_plus"] == clean.loc["gradients", "fidelity_plus"]
+    edit(tmp_path / "mine.py", "maxi()", "max()")
+    row = run(metrics=["mine.py:top", "fidelity_plus"]).loc["gradients"]
+    assert (row["status"], row["mine.py:top"]) == ("ok", clean.loc["gradients", "mine.py:top"])
+    assert row["seconds_per_target"] == rows.loc["ok", "seconds_per_target"]  # not explained again
+
+
+def test_a_metric_that_finds_itself_unsupported_does_not_apply(run):
+    def picky(model, data, explanation):
+        raise gnnxbench.Unsupported("only molecules")
+
+    row = run(metrics=[picky, "fidelity_plus"]).loc["gradients"]
+    assert (row["status"], row["inapplicable"]) == ("ok", ["picky"])
+
+
+def test_after_retraining_the_first_row_is_the_new_models(run, data):
+    first, second = trained(data), trained(data)
+    second.convs[0].bias.data += 1
+    boards = [run(datasets=data, models=model) for model in (first, second, first)]
+    tables = [board["table"].unique().tolist() for board in boards]
+    assert tables[1][1:] == tables[0]
+    assert tables[2] == tables[1][::-1]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_from_a_spreadsheets_files_to_every_node_under_its_id(run, tmp_path):
+    ids = ["007", "NA", "=SUM(A1)", "7", *"abcdefgh"]
+    ring = list(zip(ids, ids[1:] + ids[:1], strict=True))
+    tables = {
+        "e.csv": ["SOURCE;TARGET", *map(";".join, ring)],
+        "n.csv": ["ID;AGE;PLAN;LABEL"]
+        + [f"{id};{k},5;{'xyz'[k % 3]};{('stays', 'goes')[k % 2]}" for k, id in enumerate(ids)],
+    }
+    for name, lines in tables.items():
+        (tmp_path / name).write_text("\r\n".join(["Export;", ";", *lines]), "utf-8-sig")
+    spec, model = "csv:edges=e.csv,nodes=n.csv", GCN(4, 4, 1, 2)
+    features = "'AGE', 'PLAN=x', 'PLAN=y', 'PLAN=z'"
+
+    with pytest.raises(InputError, match="no such column"):
+        run(datasets=spec + ",label=lable", models=model)
+    with pytest.raises(InputError, match=f"fails on this data.*{features}"):
+        run(datasets=spec, models=GCN(2, 4, 1, 2))
+    board = run(datasets=spec, models=model)
+    assert set(board["status"]) == {"ok"}  # the slips left no rows
+    notes = " ".join(board.loc["gradients", "notes"])
+    assert features in notes
+    assert "'goes', 'stays'" in notes
+
+    with pytest.raises(InputError, match=r"gnnxbench\.load"):
+        gnnxbench.explain(model, spec, "gradients")
+    dataset = gnnxbench.load(spec)
+    assert dataset.data.x[1].tolist() == [1.5, 0, 1, 0]
+    frame = dataset.named(gnnxbench.explain(model, dataset, "gradients").to_frame())
+    assert frame["target"].unique().tolist() == ids
+    assert set(zip(frame["source"], frame["receiver"], strict=True)) == set(ring)
+    again = run(datasets=dataset, models=model, out="again")
+    assert again["fidelity_plus"].equals(board["fidelity_plus"])
 
 
 def test_an_installed_package_registers_through_entry_points(run, tmp_path, monkeypatch):

@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from torch_geometric.data import Data
 
-from gnnxbench import InputError
+from gnnxbench import InputError, as_source
 from gnnxbench.datasets import DATASETS
 from gnnxbench.datasets.files import Files
 from gnnxbench.explainers import EXPLAINERS
@@ -125,3 +127,12 @@ def test_predicted_classes_take_turns_until_one_runs_out(dataset, seed):
 def test_bad_arguments_are_refused_by_name(arguments, message):
     with pytest.raises(InputError, match=message):
         Plan.make(**arguments)
+
+
+@pytest.mark.parametrize(("nodes", "count"), [(10, 20), (300, 5), (4000, 2)])
+def test_a_quick_run_explains_fewer_of_larger_graphs(nodes, count):
+    graph = Data(x=torch.ones(nodes, 1), edge_index=torch.tensor([[0], [1]]))
+    dataset = as_source([graph] * 30).dataset
+    few, asked = (Plan.make("karate", quick=True, targets=n).targets(dataset) for n in (None, 25))
+    assert (len(few), len(asked)) == (count, 25)
+    assert set(few) < set(asked)

@@ -148,7 +148,7 @@ def test_a_stored_run_of_this_format_opens_whole():
 
 def test_a_failure_is_tried_again(run, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
-        patch.setattr(Bound, "measure", None)
+        patch.setattr(Bound, "explain", None)
         run()
     assert run() == {"Random", "Gradients"}
     assert {cell.status for cell in Store(tmp_path).cells()} == {"ok", "unsupported"}

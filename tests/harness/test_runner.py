@@ -123,8 +123,9 @@ def test_whatever_goes_wrong_is_a_row_and_the_rest_goes_on(run, tmp_path):
     )
     assert len(board) == 2 * 2 * 4
     outcomes = board.set_index(["dataset", "model", "explainer"]).sort_index()
-    assert set(outcomes.loc["BrokenSource", "reason"]) == {"KeyError: 'no such column'"}
-    assert set(outcomes.loc[("karate", "BrokenModel"), "reason"]) == {"MemoryError: too wide"}
+    causes = outcomes["reason"].str.extract(r"(.*) \(test_runner\.py, line \d+\)$")[0]
+    assert set(causes.loc["BrokenSource"]) == {"KeyError: 'no such column'"}
+    assert set(causes.loc["karate", "BrokenModel"]) == {"MemoryError: too wide"}
     assert outcomes.loc[("karate", MODEL), "status"].to_dict() == {
         "Fixed:score=much": "failed",
         "cam": "unsupported",

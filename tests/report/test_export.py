@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 from gnnxbench.report import escaping
+from gnnxbench.report.selection import choose
 from tests.harness.cells import finished, scores, stopped, task
 from tests.report.folders import ODD, call, changed, folder_of, named
 
@@ -220,3 +221,12 @@ def test_a_stored_run_of_version_1_exports_whole():
             assert all(f"{mean:.3f}" in text for text in texts)
     targets = sum(row["targets"] * len(row["seeds"]) for row in rows if row["status"] == "ok")
     assert len(frame(STORED, "--per-target")) == targets
+
+
+def test_a_users_name_stands_for_its_specs_with_options():
+    known = ["mine.py:Mine:lr=0.1", "mine.py:Mine2", "gradients"]
+    assert choose("explainer", ["mine.py:Mine"], known) == known[:1]
+
+
+def test_greek_letters_are_commands_that_pdflatex_knows():
+    assert escaping.latex("Ours (λ=1, Δ)") == r"Ours (\ensuremath{\lambda}=1, \ensuremath{\Delta})"

@@ -86,6 +86,8 @@ def _parse(
                 index_col=False,
                 keep_default_na=False,
                 na_values=[""],
+                true_values=["WAHR"],  # a German Excel's TRUE and FALSE
+                false_values=["FALSCH"],
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 low_memory=False,
@@ -112,18 +114,26 @@ def _grouped(cells: pd.Series, thousands: str, decimal: str) -> pd.Series:
     return cells.str.fullmatch(_GROUPED.format(thousands=thousands, decimal=decimal))
 
 
+def _with_both(cells: pd.Series, thousands: str, decimal: str) -> bool:
+    """Whether a number has both marks, which leaves no doubt about either."""
+    return bool(
+        (_grouped(cells, thousands, decimal) & cells.str.contains(decimal, regex=False)).any()
+    )
+
+
 def _has_decimal_commas(frame: pd.DataFrame, text: list[int]) -> bool:
     return any(
         (cells.str.fullmatch(_DECIMAL_COMMA) & ~_grouped(cells, ",", ".")).any()
+        or _with_both(cells, ".", ",")
         for cells in _unread_numbers(frame, text).values()
     )
 
 
 def _plain(cells: pd.Series, mark: str, stated: bool, where: str) -> pd.Series:
-    """Numbers as Python writes them. Only a `stated` decimal mark lets the other group digits."""
+    """Numbers as Python writes them. The other mark groups digits only if `mark` is certain."""
     other = "." if mark == "," else ","
     odd = cells[cells.str.contains(other, regex=False)]
-    if stated:
+    if stated or _with_both(odd, other, mark):
         odd = odd[~_grouped(odd, other, mark)]
     if len(odd):
         raise InputError(

@@ -15,10 +15,14 @@ from gnnxbench.datasets.own.task import too_many
 MOST_CATEGORIES = 1000
 # In fewer labelled rows, a feature may follow the label by chance.
 TELLING_ROWS = 10
+# A spreadsheet saves a cell as it shows it. Such numbers must not pass for categories.
+_AMOUNT = rf"(?:-?[$€£¥]\s?)?{NUMBER}(?:\s?[%$€£¥])?"
 
 
-def features(table: Table, asked: list[str], labels: Tensor | None = None) -> Tensor | None:
-    """[rows, width] float32: numbers as they are and text one-hot, in the columns' order.
+def features(
+    table: Table, asked: list[str], labels: Tensor | None = None
+) -> tuple[Tensor | None, list[str]]:
+    """[rows, width] float32, and its columns' names: numbers as they are and text one-hot.
 
     Without columns that were `asked` for, those that name rows or may hold the answer are left out.
     `labels` [rows] are classes, or -1.
@@ -27,10 +31,12 @@ def features(table: Table, asked: list[str], labels: Tensor | None = None) -> Te
     if roles := table.taken.intersection(names):
         raise InputError(f"features= lists {listed(roles)}, which is an id, label, split or truth")
     parts: list[tuple[Tensor, int | None]] = []
+    headings: list[str] = []
     for name in names:
         column = table.frame[name]
         if is_numeric_dtype(column) or _mostly_numbers(column):
             parts.append((table.numbers(column), None))
+            headings.append(name)
             if not asked and _recodes(parts[-1][0], labels):
                 table.note(f"column {name!r} determines the label. If it is a copy, ignore= it")
             continue
@@ -42,13 +48,14 @@ def features(table: Table, asked: list[str], labels: Tensor | None = None) -> Te
             table.note(f"column {name!r} is no feature, since it is the label in other words")
         else:
             parts.append((codes, len(values)))
+            headings += [f"{name}={value}" for value in values]
     width = sum(1 if count is None else count for _, count in parts)
     limits.check_shape(f"the features of {table.title}", len(table), width, "ignore= some columns")
     blocks = [
         values[:, None] if count is None else (values[:, None] == torch.arange(count)).float()
         for values, count in parts
     ]
-    return torch.cat(blocks, dim=1) if width else None
+    return torch.cat(blocks, dim=1) if width else None, headings
 
 
 def _harmless(table: Table) -> list[str]:
@@ -75,7 +82,7 @@ def _harmless(table: Table) -> list[str]:
 
 def _mostly_numbers(column: pd.Series) -> bool:
     cells = words(column)
-    return cells[cells != ""].str.fullmatch(NUMBER).mean() > 0.5
+    return cells[cells != ""].str.fullmatch(_AMOUNT).mean() > 0.5
 
 
 def _recodes(values: Tensor, labels: Tensor | None) -> bool:

@@ -72,11 +72,12 @@ class GraphColumns(Columns):
             if unused := set(graph_table.keys) - graph_table.taken - {"index"}:
                 graph_table.note(f"only ids, labels and the split are read, not {sorted(unused)}")
 
-        on_nodes = self._nodes(table, by_node if class_names else None)
+        on_nodes, headings = self._nodes(table, by_node if class_names else None)
+        names = {"class_names": class_names, "feature_names": headings or None}
         y = {} if labels is None else {"y": labels}
         if owner is None:
             data = Data(edge_index=edge_index, **on_nodes, **on_edges, **y)
-            return assemble(data, labels, parts, notes, ids=listed.names(), class_names=class_names)
+            return assemble(data, labels, parts, notes, ids=listed.names(), **names)
         limits.check("the data", "graphs", len(graph_ids))
         if (across := owner[edge_index[0]] != owner[edge_index[1]]).any():
             row = edge_table.frame.index[int(across.nonzero()[0])]
@@ -88,15 +89,17 @@ class GraphColumns(Columns):
             notes,
             ids=graph_ids,
             node_ids=listed.ids.groupby(owner.numpy()).agg(list).tolist(),
-            class_names=class_names,
+            **names,
         )
 
-    def _nodes(self, table: Table, labels: Tensor | None) -> dict[str, Tensor]:
+    def _nodes(self, table: Table, labels: Tensor | None) -> tuple[dict[str, Tensor], list[str]]:
         truth = table.take("truth", elsewhere=True)
-        if (x := features(table, self.named("features"), labels)) is None:
+        x, headings = features(table, self.named("features"), labels)
+        if x is None:
             table.note("no column is a feature, so each node gets the one feature 1")
             x = torch.ones(len(table), 1)
-        return {"x": x} | ({} if truth is None else {"node_mask": table.flags(truth).float()})
+        marks = {} if truth is None else {"node_mask": table.flags(truth).float()}
+        return {"x": x} | marks, headings
 
     def _edges(self, table: Table, edges: Tensor, nodes: int) -> tuple[Tensor, dict[str, Tensor]]:
         """The edges with their attributes. Column i is the table's row i."""
@@ -105,7 +108,7 @@ class GraphColumns(Columns):
             found["edge_weight"] = table.numbers(weight)
         if (truth := table.take("truth", elsewhere=True)) is not None:
             found["edge_mask"] = table.flags(truth).float()
-        if (others := features(table, [])) is not None:
+        if (others := features(table, [])[0]) is not None:
             found["edge_attr"] = others
         one_way = ~torch.isin(edges[1] * nodes + edges[0], edges[0] * nodes + edges[1])
         if self.undirected:

@@ -176,7 +176,9 @@ class Table:
         numbers = torch.tensor(values).float()
         if not numbers.isfinite().all():
             raise self.error(
-                column, ~numbers.isfinite(), "It needs a finite number, or ignore= for the column"
+                column,
+                ~numbers.isfinite(),
+                "It needs a finite number with no unit, or ignore= for the column",
             )
         return numbers
 

@@ -314,3 +314,18 @@ def test_frames_take_pandas_own_types():
     data = from_frames(pd.DataFrame({"from": [0.0], "to": [2]}), nodes).dataset.data
     assert data.x.tolist() == [[1, 1, 1, 0], [2, 0, 0, 1], [3, 1, 1, 0]]
     assert (data.y.tolist(), data.edge_index.tolist()) == ([1, -1, 0], [[0], [2]])
+
+
+def test_a_german_spreadsheets_truth_values_and_thousands_read_like_clean_ones(load):
+    clean = load(nodes="id,sales,active\na,1234.5,TRUE\nb,2000,FALSE\nc,7,TRUE\n")
+    german = load(nodes="id;sales;active\na;1.234,50;WAHR\n;;\nb;2.000;FALSCH\nc;7;WAHR\n")
+    english = load(nodes='id,sales,active\na,"1,234.50",TRUE\nb,"2,000",FALSE\nc,7,TRUE\n')
+    assert clean.data.x.tolist() == [[1234.5, 1], [2000, 0], [7, 1]]
+    assert german.data.x.tolist() == english.data.x.tolist() == clean.data.x.tolist()
+
+
+@pytest.mark.parametrize("form", ["{},5%", "{},50 €", "${}.50"])
+def test_numbers_with_a_unit_are_not_taken_for_categories(load, form):
+    cells = [form.format(number) for number in (1, 2, 2)]
+    with pytest.raises(InputError, match=r"column 'share'.*no unit"):
+        load(nodes="id;share\na;{}\nb;{}\nc;{}\n".format(*cells))

@@ -50,7 +50,7 @@ def earlier_tables(rows: Sequence[Row], cells: Sequence[Cell]) -> set[str]:
         (
             (cell.dataset.spec, cell.model, cell.device),
             cell.task and (cell.task.data_hash, *cell.task.target_ids),
-            cell.weights and cell.weights.hash,
+            cell.weights.hash if cell.weights else "",
         )
         for cell in cells
     }
@@ -58,7 +58,7 @@ def earlier_tables(rows: Sequence[Row], cells: Sequence[Cell]) -> set[str]:
     def has_run(row: Row) -> bool:
         names = row.dataset, row.model, row.device
         task = (row.data_hash, *row.target_ids) if row.data_hash else None
-        return any((names, task, weights) in ran for weights in row.weight_hashes or [None])
+        return any((names, task, weights) in ran for weights in row.weight_hashes or [""])
 
     return {row.table for row in rows} - {row.table for row in rows if has_run(row)}
 

@@ -35,26 +35,33 @@ MILLISECONDS = {
 }
 AUROC = "auroc:pooled=true,own=false,candidates=induced,symmetric=true"
 
-_EVERY = 1400  # as many as the largest graph has nodes
-# From the authors' notebooks: one step an epoch over all targets, but for Mutagenicity.
-# That takes a step for each graph, so it is fitted on 200 of the 1,015.
-_NAMES = ("edge_size", "edge_ent", "epochs", "lr", "temp_start", "temp_end", "batch", "examples")
+# From the authors' notebooks.
+_NAMES = ("edge_size", "edge_ent", "epochs", "lr", "temp_start", "temp_end")
 _PGEXPLAINER = {
-    "BA-Shapes": (0.05, 1, 10, 0.003, 1, 0.05, _EVERY, _EVERY),
-    "BA-Community": (0.05, 1, 20, 0.003, 5, 5, _EVERY, _EVERY),
-    "Tree-Cycles": (0.0001, 0.01, 20, 0.003, 5, 5, _EVERY, _EVERY),
-    "Tree-Grid": (0.01, 1, 30, 0.01, 5, 5, _EVERY, _EVERY),
-    "BA-2Motifs": (0.03, 0.01, 20, 0.005, 1, 1, _EVERY, _EVERY),
-    "Mutagenicity": (0.005, 1, 20, 0.0003, 5, 5, 1, 200),
+    "BA-Shapes": (0.05, 1, 10, 0.003, 1, 0.05),
+    "BA-Community": (0.05, 1, 20, 0.003, 5, 5),
+    "Tree-Cycles": (0.0001, 0.01, 20, 0.003, 5, 5),
+    "Tree-Grid": (0.01, 1, 30, 0.01, 5, 5),
+    "BA-2Motifs": (0.03, 0.01, 20, 0.005, 1, 1),
+    "Mutagenicity": (0.005, 1, 20, 0.0003, 5, 5),
 }
-_FURTHER = {"BA-Community": ",noise=false", "BA-2Motifs": ",everywhere=true"}
+_FURTHER: dict[str, dict[str, Any]] = {
+    "BA-Community": {"noise": False},
+    "BA-2Motifs": {"everywhere": True},
+    # The authors take a step for each of 1,015 graphs, which would be most of this study's time.
+    "Mutagenicity": {"batch": 1, "examples": 200},
+}
 _ON_NODES = list(DATASETS)[:4]
+# The published targets all lie in motifs. This is the sample that `gnnxbench.fit` draws by default.
+ANY_NODES = {"everywhere": True, "examples": 200}
 
 
-def pgexplainer(title: str) -> str:
-    options = (f"{name}={value}" for name, value in zip(_NAMES, _PGEXPLAINER[title], strict=True))
-    shared = "form=authors,symmetric=true,rim=true"
-    return f"pgexplainer:{shared},{','.join(options)}{_FURTHER.get(title, '')}"
+def pgexplainer(title: str, **changes: Any) -> str:
+    """The published settings. Unless they say otherwise, an epoch is one step over all targets."""
+    options = {"form": "authors", "symmetric": True, "rim": True, "batch": 1000, "examples": 1000}
+    options |= dict(zip(_NAMES, _PGEXPLAINER[title], strict=True))
+    options |= _FURTHER.get(title, {}) | changes
+    return "pgexplainer:" + ",".join(f"{name}={value}".lower() for name, value in options.items())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +87,8 @@ class MotifAccuracy(TableStudy):
                 "GNNExplainer": "gnnexplainer:symmetric=true,lr=0.1",
                 "PGExplainer": pgexplainer(title),
             }
-            if title in _ON_NODES:  # The published targets all lie in motifs.
-                methods["PGExplainer, all nodes"] = f"{pgexplainer(title)},everywhere=true"
+            if title in _ON_NODES:
+                methods["PGExplainer, any nodes"] = pgexplainer(title, **ANY_NODES)
             methods["Random"] = "random"
             dataset = f"{name}:candidates=pgexplainer"
             yield Experiment(title, dataset, "gcn", methods, [AUROC])

@@ -15,7 +15,7 @@ from gnnxbench.datasets import DATASETS
 from gnnxbench.datasets.infection import Infection
 from gnnxbench.datasets.motifs import BAShapes
 from gnnxbench.studies import STUDIES, infection_case, reproduce
-from gnnxbench.studies.motif_accuracy import AUROC, pgexplainer
+from gnnxbench.studies.motif_accuracy import ANY_NODES, AUROC, pgexplainer
 
 
 class SmallShapes(BAShapes):
@@ -84,8 +84,8 @@ def test_gatt_is_as_faithful_on_cora_as_published(tmp_path):
 @pytest.mark.parametrize(
     ("title", "name"), [("BA-Shapes", "ba_shapes"), ("Tree-Cycles", "tree_cycles")]
 )
-def test_pgexplainer_fitted_on_all_nodes_finds_the_motifs(title, name, tmp_path):
+def test_pgexplainer_fitted_on_any_nodes_finds_the_motifs(title, name, tmp_path):
     """Fitted on the published targets alone, it does so on Tree-Cycles only for some seeds."""
-    dataset, spec = f"{name}:candidates=pgexplainer", f"{pgexplainer(title)},everywhere=true"
+    dataset, spec = f"{name}:candidates=pgexplainer", pgexplainer(title, **ANY_NODES)
     board = gnnxbench.run(dataset, "gcn", spec, AUROC, seeds=5, devices="cpu", out=tmp_path)
     assert board.set_index("explainer").loc[spec, AUROC] >= 0.9

@@ -154,3 +154,17 @@ def test_the_cpu_path_runs_without_triton_and_without_warnings():
     )
     root = Path(__file__).parent.parent
     assert subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True) == "6\n"
+
+
+@pytest.mark.parametrize(
+    ("returned", "cause"),
+    [(torch.ones(3), "Scores"), (Scores(edges=torch.ones(99)), "99"), (Scores(), "Scores")],
+    ids=["a_bare_tensor", "the_wrong_size", "nothing"],
+)
+def test_a_class_that_returns_the_wrong_thing_is_told_so(returned, cause):
+    class Wrong(Explainer):
+        def __call__(self, probe):
+            return returned
+
+    with pytest.raises(gnnxbench.InputError, match=cause):
+        gnnxbench.explain(zoo.net(), zoo.fork(), Wrong(), [0])

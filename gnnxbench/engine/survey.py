@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gnnxbench.core.errors import InputError, Unsupported
+from gnnxbench.core.references import place
 from gnnxbench.engine.attending import recording
 from gnnxbench.engine.graph import Graph
 from gnnxbench.engine.masking import Masks, masked
@@ -41,7 +42,7 @@ def explaining_failure(graph: Graph) -> Iterator[None]:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"the model fails on this data, whose x is {graph.x.dtype} with feature width "
-            f"{graph.x.shape[1:].numel()}: {type(error).__name__}: {cause}"
+            f"{graph.x.shape[1:].numel()}: {type(error).__name__}: {cause}{place(error)}"
         ) from error
 
 
@@ -137,8 +138,8 @@ def survey(runner: Runner, trial: Graph, pooled: bool) -> Survey:
 
 
 def _chained(runner: Runner, trial: Graph, states: list[Tensor]) -> bool:
-    """Whether a change of the first layer's output reaches each of the others."""
-    additions = [torch.rand_like(states[0]), *map(torch.zeros_like, states[1:])]
+    """Whether a NaN in the first layer's output reaches each of the others."""
+    additions = [states[0] * torch.nan, *map(torch.zeros_like, states[1:])]
     masks = Masks(runner.edge_index(trial.copies(1)), [], None, additions)
     with masked(runner.layers, masks), recording(runner.layers, trial.node_count) as calls:
         runner.forward(trial)

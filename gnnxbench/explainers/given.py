@@ -88,7 +88,13 @@ class Function(Explainer):
             raise InputError(f"the function must return a vector of scores, not {found[0]!r}")
         lengths = torch.tensor([len(each) for each in found])
         nodes, edges = (torch.equal(lengths, sizes) for sizes in field.graph_sizes().cpu().T)
-        if nodes == edges:
+        if not (nodes or edges):
+            sizes = field.graph_sizes()[0].tolist()
+            raise InputError(
+                f"the function returned {len(found[0])} scores for a graph of {sizes[0]} nodes and "
+                f"{sizes[1]} edges; return one vector, with a score for each node or each edge"
+            )
+        if nodes and edges:
             raise InputError(
                 "cannot tell by its length whether the function scores nodes or edges; return "
                 "one score for each, or a PyG Explanation with node_mask or edge_mask"

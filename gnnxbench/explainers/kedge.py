@@ -27,7 +27,7 @@ class _Reader(Explainer, Gating):
         if len(gates) != 1:
             raise Unsupported(
                 f"{name.lower()} reads a model's one {name} layer, but it has {len(gates)}. "
-                f"Train gnnxbench.Gated(gnnxbench.{name}(...), model), or use `gnnxbench run`"
+                f"Train gnnxbench.Gated(gnnxbench.{name}(...), model), or let a run train one"
             )
         return gates[0]
 

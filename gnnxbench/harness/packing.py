@@ -18,10 +18,25 @@ def _rim(field: Field) -> tuple[Tensor, Tensor]:
     return owner, (owner * field.graph.edge_count + field.rim.edges).argsort()
 
 
+def _check(field: Field, scores: Scores) -> None:
+    """A user's explainer may return anything."""
+    if not isinstance(scores, Scores) or (scores.nodes is None and scores.edges is None):
+        raise InputError("an explainer must return Scores(nodes=…), Scores(edges=…) or both")
+    for over, values in zip(KINDS, scores, strict=False):
+        count = len(field.nodes if over == "nodes" else field.edges)
+        if values is not None and not (isinstance(values, Tensor) and values.shape == (count,)):
+            shown = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
+            raise InputError(
+                f"Scores.{over} must be a tensor of shape [{count}], one score for each of "
+                f"probe.field.{over}, not {shown}"
+            )
+
+
 def pack(
     probe: Probe, scores: Scores, symmetric: bool = False, incident: Incident = "mean"
 ) -> dict[str, Tensor]:
     field = probe.field
+    _check(field, scores)
     ids = field.ids("nodes")
     ends = [ids.index_select(0, field.source), ids.index_select(0, field.receiver)]
     packed = {

@@ -48,7 +48,8 @@ def _number(value: Any) -> float:
     try:
         return nan if value is None else float(value.item() if hasattr(value, "item") else value)
     except (TypeError, ValueError, RuntimeError):
-        raise InputError(f"a metric must return one number or None, not {value!r}") from None
+        shown = f"shape {list(value.shape)}" if hasattr(value, "shape") else repr(value)
+        raise InputError(f"a metric must return one number or None, not {shown}") from None
 
 
 def adopt(metric: Any) -> Any:

@@ -78,4 +78,6 @@ class IntegratedFidelity(_NoiseFidelity):
         survival = self.survival(probe, kept)
         points = torch.arange(CURVE_POINTS, device=n.device)[:, None]
         step = (points * m // (CURVE_POINTS - 1)).minimum(m - 1)
-        return Curved((survival * (j < m)).sum(0) / m, survival.gather(0, step).T)
+        curves = survival.gather(0, step)
+        curves[-1] = 1  # with every node kept, nothing changes
+        return Curved((survival * (j < m)).sum(0) / m, curves.T)

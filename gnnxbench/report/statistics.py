@@ -74,14 +74,16 @@ def intervals(values: Array) -> Array:
 def p_values(differences: Array) -> Array:
     """Two-sided bootstrap p-value that the mean of each series of `differences` is zero."""
     p = np.ones(len(differences))
-    # Resampling one target shows no spread, which is no evidence of a difference.
-    testable = (~np.isnan(differences)).any(axis=1).sum(axis=1) > 1
+    targets = (~np.isnan(differences)).any(axis=1).sum(axis=1)
+    testable = targets > 1
     if testable.any():
         mean = np.nanmean(differences[testable], axis=(1, 2))[:, None]
         resampled = resampled_means(differences[testable])
         extreme = (np.abs(resampled - mean) >= np.abs(mean)).sum(axis=1)
         p[testable] = (1 + extreme) / (1 + (~np.isnan(resampled)).sum(axis=1))
-    return p
+    # Resampling a few targets shows too little spread. By chance alone, all of them lean the same
+    # way this often.
+    return np.maximum(p, 0.5 ** np.maximum(targets - 1, 0))
 
 
 def holm(p: Array) -> Array:

@@ -65,7 +65,7 @@ def test_holm_keeps_a_tie_that_one_test_alone_would_break(board):
 
 def test_lower_can_be_better(board):
     cells = [
-        finished(name, scores([value] * 3, higher_is_better=False))
+        finished(name, scores([value] * 10, higher_is_better=False))
         for name, value in [("high", 0.9), ("low", 0.1)]
     ]
     assert standings(rows_of(board, *cells)) == {"low": (1, True), "high": (2, False)}

@@ -75,3 +75,8 @@ def test_holm_on_a_worked_example():
     corrected = holm(np.array([0.01, 0.04, 0.7, 0.03, 0.005]))
     assert corrected == pytest.approx([0.04, 0.09, 0.7, 0.09, 0.025])
     assert holm(np.array([0.6, 0.9])).tolist() == [1, 1]
+
+
+def test_a_few_targets_are_no_more_evidence_than_their_signs():
+    p = [p_values(1 + np.arange(n)[None, None] / 100).item() for n in (1, 3, 6)]
+    assert p == pytest.approx([stats.binomtest(n, n).pvalue for n in (1, 3, 6)])

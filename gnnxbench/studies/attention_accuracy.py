@@ -18,7 +18,7 @@ from gnnxbench.studies.base import Comparison, Finding, agreement, measured
 from gnnxbench.studies.experiment import Experiment, TableStudy, leaders, mean, number
 from gnnxbench.studies.seminar import network
 
-# The authors' settings of the seven post-hoc methods are not published, so these are the defaults.
+# The authors' settings of the seven post-hoc methods are not known, so these are the defaults.
 METHODS = {
     "GAtt": "gatt",
     "AvgAtt": "avg_attention",

@@ -35,7 +35,7 @@ MILLISECONDS = {
 }
 AUROC = "auroc:pooled=true,own=false,candidates=induced,symmetric=true"
 
-# From the authors' notebooks.
+# From the authors' code.
 _NAMES = ("edge_size", "edge_ent", "epochs", "lr", "temp_start", "temp_end")
 _PGEXPLAINER = {
     "BA-Shapes": (0.05, 1, 10, 0.003, 1, 0.05),

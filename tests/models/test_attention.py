@@ -84,4 +84,4 @@ def test_added_options_leave_the_keys_of_stored_weights_alone():
         "mlp",
         "schedule",
     }
-    assert changed.recorded == asdict(changed)
+    assert changed.recorded == plain.recorded | {"head": "none", "bias": False, "keep": "last"}

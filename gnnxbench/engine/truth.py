@@ -1,7 +1,7 @@
 """Ground truth, which metrics read. It is kept apart from the graph that models and probes see."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from scipy.sparse import coo_array
@@ -41,22 +41,30 @@ class Truth:
         if not (tokens or self):
             raise Unsupported("there is no ground truth; set data.edge_mask or data.node_mask")
 
+    def _columns(self, key: str, given: Any, count: int) -> Tensor:
+        """One graph's mask as [count, k]."""
+        mask = torch.zeros(count) if given is None else torch.as_tensor(given)
+        if mask.shape[:1] != (count,):
+            raise InputError(f"{key} must have {count} rows, not shape {list(mask.shape)}")
+        mask = (mask[:, None] if mask.dim() == 1 else mask.flatten(1)) > 0
+        several = key == "node_masks" and mask.size(1)
+        return (mask if several else mask.any(1, keepdim=True)).to(self.graph.x.device)
+
     def _mask(self, key: str, ptr: Tensor) -> Tensor | None:
-        """[k, elements]. A graph with fewer than k truths repeats its own."""
+        """[k, elements] of the whole graph."""
         if key not in self._keys:
             return None
-        masks = []
-        for given, count in zip(self._graphs.values(key), ptr.diff().tolist(), strict=True):
-            mask = torch.zeros(count) if given is None else torch.as_tensor(given)
-            if mask.shape[:1] != (count,):
-                raise InputError(f"{key} must have {count} rows, not shape {list(mask.shape)}")
-            mask = (mask[:, None] if mask.dim() == 1 else mask.flatten(1)) > 0
-            several = key == "node_masks" and mask.size(1)
-            masks.append(mask if several else mask.any(1, keepdim=True))
-        most = max(mask.size(1) for mask in masks)
-        if most > 1:
-            masks = [mask[:, torch.arange(most) % mask.size(1)] for mask in masks]
-        return torch.cat([mask.to(ptr.device) for mask in masks]).T
+        pairs = zip(self._graphs.values(key), ptr.diff().tolist(), strict=True)
+        return torch.cat([self._columns(key, *pair) for pair in pairs]).T
+
+    def _alternatives(self, field: Field, over: Over) -> Tensor:
+        """[k, elements] of a few graphs, since one may have thousands. Those with fewer repeat."""
+        pairs = zip(field.targets.tolist(), field.sizes("nodes").tolist(), strict=True)
+        key = "node_masks"
+        masks = [self._columns(key, self._graphs[target].get(key), n) for target, n in pairs]
+        turn = torch.arange(max(mask.size(1) for mask in masks), device=field.nodes.device)
+        nodes = torch.cat([mask[:, turn % mask.size(1)] for mask in masks])
+        return (nodes if over == "nodes" else nodes[field.source] & nodes[field.receiver]).T
 
     @cached_property
     def _marked(self) -> dict[Over, Tensor]:
@@ -85,6 +93,8 @@ class Truth:
 
     def labels(self, field: Field, over: Over, own: bool = True, rim: bool = False) -> Tensor:
         """[k, elements]: which of the field's are true for their target, in each valid truth."""
+        if field.depth is None and "node_masks" in self._keys:
+            return self._alternatives(field, over)
         ids, rows = field.nodes, field.members[0]
         if over == "edges":
             ids = torch.cat([field.edges, field.rim.edges]) if rim else field.edges

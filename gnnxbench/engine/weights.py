@@ -80,6 +80,9 @@ class Messages:
         edges = len(self.field.edges)
         if not self.loops:
             return scale[:edges]
+        if scale.size(1) == 1 and not len(self.field.graph.loops):  # each has a slot of its own
+            slots = self._slot if len(scale) == edges else torch.cat([self._slot, self._loop_slot])
+            return scale.new_ones(self.ends[-1]).scatter(0, slots, scale[: len(slots), 0])[:, None]
         added: Tensor | float = 1.0
         if len(scale) > edges:
             loops, scale = scale[edges:][: len(self._loop_slot)], scale[:edges]

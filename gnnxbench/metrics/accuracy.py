@@ -1,6 +1,7 @@
 """Agreement with ground truth, over each target's field. Of several truths, the best counts."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -14,29 +15,43 @@ from gnnxbench.metrics import pooling
 from gnnxbench.metrics.base import Case, Metric, Pairs
 from gnnxbench.metrics.candidates import Candidates, links
 
+_TRUTHS_AT_ONCE = 32
+
 
 class _Curve(NamedTuple):
-    """One entry for each distinct score of each target, from the highest down."""
+    """One entry for each distinct score of each target, from the highest down.
+
+    The counts have a column for each truth.
+    """
 
     owner: Tensor
     true: Tensor  # positives with this score
     false: Tensor
     true_so_far: Tensor  # with this score or a higher one
     false_so_far: Tensor
-    positives: Tensor  # [B]
+    positives: Tensor  # [B, k]
     negatives: Tensor
 
     def total(self, terms: Tensor) -> Tensor:
-        return torch.zeros_like(self.positives).scatter_add_(0, self.owner, terms)
+        return torch.zeros_like(self.positives).index_add_(0, self.owner, terms)
 
     @property
     def precision(self) -> Tensor:
         return self.true_so_far / (self.true_so_far + self.false_so_far)
 
 
+def _blocks(labels: Tensor) -> Iterator[Tensor]:
+    """[k, elements] labels as a few [elements, k] at a time."""
+    return (block.T.double().contiguous() for block in labels.split(_TRUTHS_AT_ONCE))
+
+
+def _sums(values: Tensor, owner: Tensor, count: int) -> Tensor:
+    return values.new_zeros(count, values.size(1)).index_add_(0, owner, values)
+
+
 def _best(values: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-    """[k, B] to [B], undefined where every truth lacks positives or negatives."""
-    best = values.where((positives > 0) & (negatives > 0), -torch.inf).amax(0)
+    """[B, k] to [B], undefined where every truth lacks positives or negatives."""
+    best = values.where((positives > 0) & (negatives > 0), -torch.inf).amax(1)
     return best.where(best > -torch.inf, torch.nan)
 
 
@@ -94,17 +109,17 @@ class _Area(Metric):
         group, whose = new.cumsum(0) - 1, sorted_owner[new]
 
         def count(marked: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            each = marked.new_zeros(len(whose)).scatter_add_(0, group, marked[order])
-            total = marked.new_zeros(len(probe.field.targets)).scatter_add_(0, whose, each)
+            each = _sums(marked[order], group, len(whose))
+            total = _sums(each, whose, len(probe.field.targets))
             return each, each.cumsum(0) - (total.cumsum(0) - total)[whose], total
 
         areas = []
-        for marked in labels.double():
+        for marked in _blocks(labels):
             true, true_so_far, positives = count(marked)
             false, false_so_far, negatives = count(1 - marked)
             curve = _Curve(whose, true, false, true_so_far, false_so_far, positives, negatives)
             areas.append(torch.stack([self.area(curve), positives, negatives]))
-        return _best(*torch.stack(areas, 1))
+        return _best(*torch.cat(areas, 2))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +164,7 @@ class EraserAUPRC(_Area):
 
     def area(self, curve: _Curve) -> Tensor:
         first = curve.true_so_far + curve.false_so_far == curve.true + curve.false
-        before = curve.precision.roll(1).where(~first, 1)
+        before = curve.precision.roll(1, 0).where(~first, 1)
         return curve.total(curve.true * (curve.precision + before) / 2) / curve.positives
 
 
@@ -169,14 +184,14 @@ class _Overlap(Metric):
 
     def __call__(self, probe: Probe, case: Case) -> Tensor:
         field, over = probe.field, self.over
-        ranks, sizes = probe.ranks(case.scores(over), over), field.sizes(over)
-        values = []
-        for marked in case.truth.labels(field, over, self.own).double():
-            true = field.sum(marked, over)
+        ranks, sizes = probe.ranks(case.scores(over), over)[:, None], field.sizes(over)[:, None]
+        owner, values = field.owner(over), []
+        for marked in _blocks(case.truth.labels(field, over, self.own)):
+            true = _sums(marked, owner, len(sizes))
             chosen = true if self.k is None else sizes.clamp(max=self.k)
-            hits = field.sum(marked * (ranks < chosen[field.owner(over)]), over)
+            hits = _sums(marked * (ranks < chosen[owner]), owner, len(sizes))
             values.append(torch.stack([self.of(hits, chosen, true), true, sizes - true]))
-        return _best(*torch.stack(values, 1))
+        return _best(*torch.cat(values, 2))
 
 
 @dataclass(frozen=True, kw_only=True)

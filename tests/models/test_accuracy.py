@@ -42,7 +42,7 @@ def checked_score(trained, dataset):
     """The reported accuracy or ROC-AUC, once the module's own forward pass has confirmed it."""
     data = trained.data
     if isinstance(data, list):
-        batch = Batch.from_data_list([data[i] for i in dataset.test.tolist()])
+        batch = Batch.from_data_list([data[i] for i in dataset.test.tolist()], None, ["node_masks"])
         logits, labels = trained.module(batch.x, batch.edge_index, batch.batch), batch.y
     else:
         logits, labels = trained.module(data.x, data.edge_index)[dataset.test], data.y[dataset.test]

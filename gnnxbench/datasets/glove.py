@@ -19,7 +19,7 @@ from gnnxbench.core.errors import InputError
 
 Vectors = dict[str, NDArray[np.float32]]
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _GAP = re.compile(r"[ \t]+")
 _SHAPE = re.compile(r"\d+ \d+")  # the first line of word2vec's and fastText's files
 _UNDECODED = re.compile("[\udc80-\udcff]")

@@ -17,12 +17,13 @@ from gnnxbench.datasets.movies import DEFAULT_VECTORS
 from gnnxbench.engine import Probe, Scores
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.explainers.base import Explainer
-from gnnxbench.harness.cell import BASELINE, Cell
+from gnnxbench.harness.cell import BASELINE, TRUTH, Cell
 from gnnxbench.harness.plan import Plan
 from gnnxbench.harness.store import Store
 from gnnxbench.report import text
 from gnnxbench.report.schema import REMOVED, Row
 from gnnxbench.studies.base import Comparison, Finding, Study, absent, agreement, measured
+from gnnxbench.studies.experiment import mean
 from gnnxbench.studies.movie_tables import ACCURACY_AND_REMOVED, QUANTITIES, TABLE_10, TABLE_12
 from gnnxbench.studies.thesis import QUICK_DISTRIBUTIONS, fidelity
 
@@ -147,7 +148,7 @@ class MovieRationales(Study):
         if values["ours"].isna().all():
             return Comparison(values, [])
         correlations = pd.DataFrame(_correlations(values))
-        findings = list(_findings(values, correlations))
+        findings = [*_findings(values, correlations), *self._leads(rows, quick)]
         lines = correlations.drop(columns="tabled")
         return Comparison(pd.concat([values, lines], ignore_index=True), findings)
 
@@ -155,8 +156,8 @@ class MovieRationales(Study):
         dataset, model, explainer = work
         ungated, _, gate = (model or "").partition("+")
         own = self.dataset(setting), setting.model, EXPLAINERS.describe(spec)
-        # Random scores run on the twins too.
-        return (dataset, ungated, explainer) == own and not (gate and spec == BASELINE)
+        # Random scores and the rationales are scored on the twins too.
+        return (dataset, ungated, explainer) == own and not (gate and spec in (BASELINE, TRUTH))
 
     def _row(self, setting: Setting, spec: Any, rows: Sequence[Row]) -> Row:
         own = (r for r in rows if self._is_of(setting, spec, (r.dataset, r.model, r.explainer)))
@@ -175,6 +176,37 @@ class MovieRationales(Study):
         ours |= {name: measured(row, spec) for name, spec in self.metrics(quick).items()}
         for quantity, value in ours.items():
             yield {"quantity": quantity, "published": published.get(quantity, nan)} | value
+
+    def _leads(self, rows: Sequence[Row], quick: bool) -> Iterator[Finding]:
+        """Over random scores on the same model, since the twins differ in more than their gates."""
+        metrics = [self.metrics(quick)[name] for name in QUANTITIES[3:]]
+        random = {row.table: row for row in rows if row.explainer == BASELINE}
+        claims = {
+            "Explanations that mimic human rationales explain a model badly": (
+                "the human rationale",
+                [TRUTH],
+            ),
+            "KEdge with a hard distribution gives informative scores": (
+                "the mean of those twins",
+                [spec for name, spec in _twins(quick).items() if name != "Kuma"],
+            ),
+        }
+        for claim, (subject, specs) in claims.items():
+            leads = pd.DataFrame(
+                [setting.title, *(mean(row, m) - mean(random[row.table], m) for m in metrics)]
+                for setting in self.settings
+                for spec in specs
+                for row in rows
+                if row.status == "ok"
+                and self._is_of(setting, spec, (row.dataset, row.model, row.explainer))
+            )
+            if len(leads):
+                parts = (
+                    f"{title} {', '.join(f'{lead:+.3f}' for lead in line)}"
+                    for title, line in leads.groupby(0, sort=False).mean().iterrows()
+                )
+                by = "comprehensiveness, sufficiency and integrated fidelity"
+                yield Finding(claim, f"{subject} less random scores, by {by}: {'; '.join(parts)}")
 
     def pictures(self, cells: Sequence[Cell], store: Store, files: Files) -> dict[str, Figure]:
         """In place of Table 11: one review, under several methods of the first setting."""

@@ -62,6 +62,9 @@ def test_the_tables_have_the_scores_of_an_ordinary_run(tmp_path):
         expected = np.corrcoef(wide[a], wide[b])[0, 1]
         assert lines["ours"]["Table 10", a, b] == pytest.approx(expected)
     assert lines["note"]["linear graphs", "accuracy", "removed"] == "too few distinct values"
+    ungated = run[~run["model"].str.contains("+", regex=False)].set_index("explainer")
+    lead = ungated["sufficiency_aopc"]["truth"] - ungated["sufficiency_aopc"]["random"]
+    assert comparison.findings[-2].ours.split(", ")[-2] == f"{lead:+.3f}"
     assert imread(tmp_path / "study" / "movie_rationales.png").std() > 0
 
 

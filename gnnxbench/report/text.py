@@ -62,7 +62,7 @@ def draw(explanation: "Explanation", ax: "Axes | None" = None) -> "Axes":
         ax = plt.figure(figsize=tuple(page)).add_axes((*(0.2 / page), *(inches / page)))
     ax.set(xlim=(0, columns), ylim=(rows - 0.5, -0.5))
     ax.set_axis_off()
-    across, down = ax.bbox.size * 72 / ax.figure.dpi
+    across, down = np.array(ax.bbox.size) * 72 / ax.figure.dpi
     size = min(across / columns / _ADVANCE, down / rows / 1.2)
 
     sides = [(left - 0.3, row - 0.42), (right + 0.3, row - 0.42)]

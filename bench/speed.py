@@ -39,6 +39,7 @@ class Entry(NamedTuple):
     load: Callable[[Files], Workload]
     floors: dict[Contest, float]  # the least ratio of the peer's time to ours
     sample: int = 100  # targets that peers are timed on
+    calls: int | None = None  # where one of ours takes many seconds
 
 
 IG, MASKS, FIDELITY = (
@@ -52,7 +53,7 @@ CONTESTS = {
         workloads.ba_shapes, {MASKS: 100, attention.gatt: 30, attention.pgexplainer: 30}
     ),
     Row.cora_gat: Entry(attention.cora, {attention.deltas: 100}),
-    Row.unfused: Entry(workloads.unfused, {IG: 2, MASKS: 2}, 30),
+    Row.unfused: Entry(workloads.unfused, {IG: 2, MASKS: 2}, 30, 1),
     Row.mutag_32: Entry(partial(workloads.mutag, first=32, second=32), {IG: 30, MASKS: 30}),
     Row.mutag_300: Entry(
         partial(workloads.mutag, first=300, second=200), {IG: 6, MASKS: 6, FIDELITY: 2}
@@ -153,7 +154,7 @@ def main(
             for contest, floor in CONTESTS[row].floors.items():
                 if (name := contest.__name__) in (method or [name]):
                     try:
-                        for timing in contest(work, some, calls):
+                        for timing in contest(work, some, CONTESTS[row].calls or calls):
                             yield _ratio(_title(work), name, timing, floor)
                     except contests.Disagreement as error:
                         yield _title(work), name, str(error), "", "", "", f"{floor}×", "NO"

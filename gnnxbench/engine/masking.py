@@ -60,7 +60,8 @@ def masked(layers: list[MessagePassing], masks: Masks) -> Iterator[None]:
         def add(part: Any) -> Any:
             if isinstance(part, Data) and part.x is states:
                 part.x = add(part.x)
-            return part + addition.view_as(part) if part is states else part
+            found = isinstance(part, Tensor) and part is states
+            return part + addition.view_as(part) if found else part
 
         return tree_map(add, output)
 

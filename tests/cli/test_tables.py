@@ -36,9 +36,10 @@ def test_every_figure_is_whole_at_any_width(width, encoding):
 
 
 def test_rows_are_ranked_and_the_best_is_marked():
-    text = shown([finished("random"), finished("cam", scores([0.6, 1.0, 1.4]))], 80)
+    random, cam = scores([0.1, 0.5, 0.9] * 3), scores([0.6, 1.0, 1.4] * 3)
+    text = shown([finished("random", random), finished("cam", cam)], 80)
     title, *_, first, second = text.strip().splitlines()
-    assert title == "cora / gcn / cpu: accuracy 0.900, 3 targets, 1 seed, fused engine"
+    assert title == "cora / gcn / cpu: accuracy 0.900, 9 targets, 1 seed, fused engine"
     assert first.split()[:3] == ["1", "cam", "1.000*"]
     assert second.split()[:3] == ["2", "random", "0.500"]
 

@@ -28,8 +28,8 @@ PATH = [(0, 1), (1, 2)]
 def path(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     for name, (auroc, loss, seconds) in ROWS.items():
-        curved = changed(scores([auroc] * 3), curve=np.linspace(auroc, 1, 11).tolist())
-        both = curved, scores([loss] * 3, "loss", higher_is_better=False, best=0)
+        curved = changed(scores([auroc] * 9), curve=np.linspace(auroc, 1, 11).tolist())
+        both = curved, scores([loss] * 9, "loss", higher_is_better=False, best=0)
         cell = finished(name, *both, measured={"seconds": seconds})
         found = explanations(PATH, [auroc, loss], [0, 1, 2])
         put_explained(folder, cell, found, atoms=[6, 8, 17])
@@ -41,9 +41,9 @@ def path(tmp_path_factory):
     measured = {"scores": [], "prototypes": [prototype], "overall": {"density": 0.25}}
     folder_of(
         folder,
-        finished("truth", scores([1] * 3), kind="truth"),
-        finished("page", kind="prototypes", measured=measured),
-        stopped("broken", "failed", ODD, task=task(), weights=weights("w0")),
+        finished("truth", scores([1] * 9), kind="truth"),
+        finished("page", scores([0] * 9), kind="prototypes", measured=measured),
+        stopped("broken", "failed", ODD, task=task(9), weights=weights("w0")),
     )
     return write(folder)
 

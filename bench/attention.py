@@ -38,12 +38,12 @@ DELTAS = ["delta_pc", "delta_ne", "delta_p"]
 PG_EPOCHS = 30
 
 
-def cora(files: Files) -> Workload:
+def cora(files: Files, targets: int = 100) -> Workload:
     dataset = DATASETS.create("cora:normalize=true,per_class=100,candidates=all").load(files)
     data = dataset.data
     build = partial(GAT, data.num_features, 64, dataset.classes)
     model = trained(build, (data.x, data.edge_index), data.y, dataset.train, epochs=60)
-    return Workload("Cora, GAT of 64", model, data, _draw(data.num_nodes, 100), hops=2)
+    return Workload("Cora, GAT of 64", model, data, _draw(data.num_nodes, targets), hops=2)
 
 
 def arxiv_sized(nodes: int = 170_000, edges: int = 1_200_000, targets: int = 1000) -> Workload:

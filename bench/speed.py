@@ -20,6 +20,7 @@ class Row(StrEnum):
     cora = "cora"
     ba_shapes = "ba_shapes"
     cora_gat = "cora_gat"
+    cora_gat_1000 = "cora_gat_1000"
     unfused = "unfused"
     mutag_32 = "mutag_32"
     mutag_300 = "mutag_300"
@@ -53,6 +54,7 @@ CONTESTS = {
         workloads.ba_shapes, {MASKS: 100, attention.gatt: 30, attention.pgexplainer: 30}
     ),
     Row.cora_gat: Entry(attention.cora, {attention.deltas: 100}),
+    Row.cora_gat_1000: Entry(partial(attention.cora, targets=1000), {attention.deltas: 100}),
     Row.unfused: Entry(workloads.unfused, {IG: 2, MASKS: 2}, 30, 1),
     Row.mutag_32: Entry(partial(workloads.mutag, first=32, second=32), {IG: 30, MASKS: 30}),
     Row.mutag_300: Entry(

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
-from torch_geometric.utils import is_undirected
 
 from gnnxbench.core.errors import InputError
 from gnnxbench.engine import budget
 from gnnxbench.engine.budget import Room
+from gnnxbench.engine.draws import is_symmetric
 from gnnxbench.engine.edit import Edit
 from gnnxbench.engine.features import Features
 from gnnxbench.engine.field import Field
@@ -71,9 +71,7 @@ class Binding:
                 self.exposed, self.chained = True, len(program.layers) <= program.depth
             except NotLowered as cause:
                 self.engine_reason = f"not fused: {cause}"
-                if trial.node_count == 13 and is_undirected(
-                    torch.stack([graph.source, graph.receiver])
-                ):
+                if trial.node_count == 13 and is_symmetric(graph.source, graph.receiver):
                     trial = graph.sample(13, undirected=True)
                 self.survey = survey(runner, trial, self.pooled)
                 self.depth, self.has_states = self.survey.depth, len(self.survey.attends) > 1
@@ -161,7 +159,12 @@ class Binding:
             return self._probes(targets, seed, room, 0)
         # Take the smallest surroundings on which the model gives its own outputs.
         for margin in self._margins if self.survey.local else ():
-            if all(map(self._exact, self._probes(targets, seed, _NO_ROOM, margin))):
+            for probe in self._probes(targets, seed, room, margin):
+                if not self._exact(probe):
+                    break
+                if len(probe.field.targets) == len(targets):
+                    return iter([probe])
+            else:
                 return self._probes(targets, seed, room, margin)
         return self._probes(targets, seed, room, None)
 
@@ -246,6 +249,8 @@ class Binding:
     def _exact(self, probe: Probe) -> bool:
         """Whether a batch gives the outputs that its targets have on their own whole graphs."""
         targets = probe.field.targets
+        if self.pooled and len(targets) == 1 and self.graph.layout is None:
+            return True  # it is its own whole graph
         with explaining_failure(self.graph), torch.no_grad():
             if self.pooled:  # the smallest graph is the one most unlike the batch
                 which = probe.field.sizes("nodes").argmin()[None]

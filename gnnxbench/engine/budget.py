@@ -1,8 +1,10 @@
 """Split targets into batches, and variants into chunks, that fit the cache and the memory."""
 
 from collections.abc import Iterator
+from math import ceil
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -54,7 +56,26 @@ class Cost(NamedTuple):
 
 
 def fused_cost(program: Program, sizes: Sizes, table: bool) -> Cost:
-    nodes = sizes.nodes()
+    nodes, edges = sizes
+    counts = torch.cat([nodes, edges, torch.ones_like(nodes[:1])]).double()
+    stacked = (_activations(program, len(nodes), len(edges), table).to(counts) @ counts).float()
+    projected = sum(op.width for op in program.projections)
+    variant = stacked.sum(0)
+    return Cost(variant.add(sizes.nodes(), alpha=_COPIES * projected), variant, stacked.amax(0))
+
+
+def _activations(program: Program, node_rows: int, edge_rows: int, table: bool) -> Tensor:
+    """A row for each activation: its floats for each of the nodes and edges of `Sizes`, and 1."""
+    rows: list[list[int]] = []
+
+    def add(
+        reach: int, of_nodes: int = 0, of_edges: int = 0, once: int = 0, times: int = 1
+    ) -> None:
+        row = [0] * (node_rows + edge_rows) + [once]
+        row[min(reach, node_rows - 1)] = of_nodes
+        row[node_rows + min(reach, edge_rows - 1)] = of_edges
+        rows.extend([row] * times)
+
     # Where only linear reductions read a projection, they read the shared table.
     laid_out = {
         each
@@ -62,24 +83,22 @@ def fused_cost(program: Program, sizes: Sizes, table: bool) -> Cost:
         if not (isinstance(op, ops.Reduce) and op.stem)
         for each in op.inputs
     }
-    activations = [4 * (nodes + sizes.edges())]
+    add(node_rows, 4, 4)
     for op, reach in program.reach.items():
         if isinstance(op, ops.Weights):
             width = max([op.width, *(each.width for each in op.inputs)])
-            activations += [(sizes.edges(reach) + sizes.nodes(reach)) * width] * 4
+            add(reach, width, width, times=4)
         elif isinstance(op, ops.Gating):
-            activations += [(sizes.edges() + nodes) * op.inputs[0].width] * 12
+            add(node_rows, op.inputs[0].width, op.inputs[0].width, times=12)
         elif isinstance(op, ops.Reduce) and op.how == "max":
-            activations += [sizes.edges(reach) * op.width] * 3
+            add(reach, of_edges=op.width, times=3)
         elif op.per_edge:
-            activations += [sizes.edges(reach) * op.width] * 2
+            add(reach, of_edges=op.width, times=2)
         elif op.pooled:
-            activations.append(torch.full_like(nodes, op.width))
+            add(reach, once=op.width)
         elif table or op in laid_out or not isinstance(op, ops.Project):
-            activations.append(sizes.nodes(reach) * op.width)
-    stacked = torch.stack(activations)
-    projected = nodes * sum(op.width for op in program.projections)
-    return Cost(_COPIES * projected + stacked.sum(0), stacked.sum(0), stacked.amax(0))
+            add(reach, op.width)
+    return torch.from_numpy(np.array(rows))
 
 
 def module_cost(node_floats: int, edge_floats: int, sizes: Sizes) -> Cost:
@@ -89,6 +108,8 @@ def module_cost(node_floats: int, edge_floats: int, sizes: Sizes) -> Cost:
 
 
 def with_room(cost: Cost, room: Room, sizes: Sizes, x: Tensor) -> Cost:
+    if not (room.features or room.edge_network or room.passes):
+        return cost
     features = sizes.nodes() * (room.features * _FEATURE_COPIES * x.size(1))
     network = sizes.edges() * (room.edge_network * _EDGE_NETWORK_FLOATS)
     return cost._replace(fixed=cost.fixed * (_PASSES if room.passes else 1) + features + network)
@@ -121,17 +142,17 @@ def batches(
 ) -> Iterator[tuple[slice, int]]:
     """Runs of targets, each with how many variants to take at once. One target always runs."""
     (fixed, variant), size = _bytes(cost, sizes, x), x.element_size()
-    totals = torch.stack([fixed + variant, variant, cost.widest * size]).double().cpu().cumsum(1)
-    totals = torch.nn.functional.pad(totals, (1, 0))
+    totals = torch.stack([fixed + variant, variant, cost.widest * size]).cpu().numpy()
+    totals = np.concatenate([np.zeros((3, 1)), totals.cumsum(1)], 1)
     limit = _PASS_BYTES.get(x.device.type, _PASS_BYTES["cpu"])
-    start, count = 0, totals.size(1) - 1
+    start, count = 0, totals.shape[1] - 1
     while start < count:
         left = totals[:, -1] - totals[:, start]
         # Aim at batches of one size, so that the last is no small remainder.
-        parts = max((left[0] / memory).ceil(), (left[2] / limit).ceil())
+        parts = ceil(max(left[0] / memory, left[2] / limit))
         ends = [
-            torch.searchsorted(totals[0], totals[0, start] + memory, right=True) - 1,
-            torch.searchsorted(totals[2], totals[2, start] + left[2] / parts - 0.5),
+            totals[0].searchsorted(totals[0, start] + memory, "right") - 1,
+            totals[2].searchsorted(totals[2, start] + left[2] / parts - 0.5),
         ]
         stop = start + 1 if alone else min(max(start + 1, int(min(ends))), count)
         used, each, widest = (totals[:, stop] - totals[:, start]).tolist()

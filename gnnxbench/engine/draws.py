@@ -29,6 +29,12 @@ def _mix(z: Tensor) -> Tensor:
     return z
 
 
+def is_symmetric(source: Tensor, receiver: Tensor) -> bool:
+    """Whether each edge has its reverse, by a hash that needs no sort."""
+    there, back = (_mix(a * _STEP + b).sum() for a, b in ((source, receiver), (receiver, source)))
+    return bool(there == back)
+
+
 class Draws:
     """One stream of draws for the nodes or edges of a field."""
 

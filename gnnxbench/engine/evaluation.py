@@ -13,7 +13,7 @@ from gnnxbench.engine.edit import Chosen, Edit, Scaled, Shifted, Swapped
 from gnnxbench.engine.layout import Layout, of_rows
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.visible import edge_softmax, linear, propagate
-from gnnxbench.engine.weights import collect
+from gnnxbench.engine.weights import collect, leading
 
 # Their results are new tensors that autograd does not keep.
 _OVERWRITABLE = (ops.Linear, ops.Reduce, ops.Shift, ops.Add, ops.Times, ops.Sent)
@@ -55,7 +55,7 @@ class Pass:
             self._scales[mask, loops] = self.layout.messages[loops].scales(
                 self._columns(mask), keep
             )
-        return self._scales[mask, loops][:count]
+        return leading(self._scales[mask, loops], count)
 
     @property
     def base(self) -> "Pass":
@@ -65,7 +65,7 @@ class Pass:
     def value(self, op: Op, rows: int | None = None) -> Tensor:
         value = self.lookup(op)
         assert value is not None
-        return value if rows is None or rows == len(value) else value[:rows]
+        return value if rows is None else leading(value, rows)
 
     def lookup(self, op: Op) -> Tensor | None:
         if op not in self.values:
@@ -120,7 +120,8 @@ class Pass:
             case ops.Product():
                 return x * inputs[1]
             case ops.Relu():
-                return x.relu_() if self._spare(op.inputs[0]) else x.relu()
+                with self.layout.rule:
+                    return x.relu_() if self._spare(op.inputs[0]) else x.relu()
             case ops.Add():
                 for own, other, source in zip(inputs, inputs[::-1], op.inputs, strict=True):
                     if self._spare(source) and own.size(1) >= other.size(1):
@@ -130,8 +131,9 @@ class Pass:
                 return self._pool(op, *inputs)
             case ops.Rowwise():
                 variants = max(each.size(1) for each in inputs)
-                flat = (each.expand(-1, variants, -1).flatten(0, 1) for each in inputs)
-                return op.function(*flat).reshape(len(x), variants, op.width)
+                flat = [each.expand(-1, variants, -1).flatten(0, 1) for each in inputs]
+                with self.layout.rule:
+                    return op.function(*flat).reshape(len(x), variants, op.width)
         raise AssertionError(op)
 
     def _costly(self, op: Op, x: Tensor) -> Tensor:
@@ -216,12 +218,13 @@ class Pass:
         adjacency = messages.adjacency(reach)
         count = adjacency.edges
         weight = self.lookup(weights)
-        if weight is not None and len(weight) > count:
-            weight = weight[:count]
+        weight = None if weight is None else leading(weight, count)
         mask = self.edit.scale_of(op.layer)
         if mask is not None:
             scale = self._of_messages(mask, loops, count)
-            if weight is not None:
+            if weight is not None and heads == 1:
+                scale = weight * scale
+            elif weight is not None:
                 scale = scale.unflatten(1, (-1, heads if mask.dim() > 2 else 1))
                 scale = (weight.unflatten(1, (-1, heads)) * scale).flatten(1)
             weight = scale

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from gnnx_kernels.linear import linear
-from gnnx_kernels.propagate import Adjacency, propagate, sampled_dot
-from gnnxbench.engine.graph import offsets, spans
+from gnnx_kernels.propagate import propagate, sampled_dot
+from gnnxbench.engine.compressed import Compressed
 from gnnxbench.engine.noise import Pool, column_pool, normal_pool
 from gnnxbench.engine.rules import Change, same
 
@@ -32,26 +31,13 @@ class Features:
         )
 
     @cached_property
-    def _compressed(self) -> tuple[Tensor, Tensor, Tensor]:
-        if self.x.is_cpu:  # NumPy is four times as fast
-            flat = torch.from_numpy(np.flatnonzero(self.x.numpy() != 0))
-        else:
-            flat = self.x.flatten().nonzero().flatten()
-        row, column = flat // self.x.size(1), flat % self.x.size(1)
-        ptr = offsets(torch.bincount(row, minlength=len(self.x)))
-        return ptr, column, self.x[row, column]
-
-    def entries(self, nodes: Tensor) -> tuple[Adjacency, Tensor]:
-        """Where `x[nodes]` is not zero, as edges from columns to rows, and its values there."""
-        ptr, column, values = self._compressed
-        position, row = spans(ptr, nodes)
-        where = Adjacency(column.index_select(0, position), row, self.x.size(1), len(nodes))
-        return where, values.index_select(0, position)
+    def compressed(self) -> Compressed:
+        return Compressed(self.x)
 
     def project(self, nodes: Tensor, weight: Tensor | None, change: Change = same) -> Tensor:
         """`change(x[nodes]) @ weight.T`, or the changed rows themselves."""
         if weight is not None and self.sparse and not change(self.x.new_zeros(())):
-            where, values = self.entries(nodes)
+            where, values = self.compressed.entries(nodes)
             return propagate(where, weight.T.contiguous()[:, None], change(values)[:, None])[:, 0]
         rows = change(self.x.index_select(0, nodes))
         return rows if weight is None else linear(rows, weight, None)
@@ -109,7 +95,7 @@ class FeatureGradient:
     def per_node(self, reduce: Literal["l2", "sum"], times_input: bool) -> Tensor:
         """[n]: the gradient, or its product with the features, reduced over the features."""
         if times_input and self.weight is not None and self.features.sparse:
-            where, values = self.features.entries(self.nodes)
+            where, values = self.features.compressed.entries(self.nodes)
             terms = sampled_dot(where, self.projected[:, None], self._transposed[:, None])[:, 0]
             terms = terms * values
             total = terms.new_zeros(len(self.nodes))

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from gnnxbench.engine.graph import Graph, Piece, distinct, offsets, repeats, spans
+from gnnx_kernels import ordering
+from gnnxbench.engine.graph import Graph, Piece, by_both, distinct, offsets, repeats, spans
 
 Over = Literal["nodes", "edges"]
 
@@ -58,10 +59,12 @@ class Field:
     def build(graph: Graph, targets: Tensor, depth: int | None) -> "Field":
         if depth is None:
             nodes, owner = spans(graph.node_ptr, targets)
-            position, receiver = spans(graph.incoming_ptr, nodes)
-            edges = graph.incoming[position]
-            source = graph.source[edges] - graph.receiver[edges] + receiver
             rows = torch.arange(len(nodes), device=nodes.device)
+            edges, home = spans(graph.edge_ptr, targets)
+            shift = (nodes - rows)[torch.searchsorted(owner, rows[: len(targets)])][home]
+            source, receiver = graph.source[edges] - shift, graph.receiver[edges] - shift
+            order = by_both(receiver, len(nodes), source, len(nodes))
+            edges, source, receiver = (e.index_select(0, order) for e in (edges, source, receiver))
             ends = (len(nodes),), (len(edges),)
             return Field(graph, targets, None, nodes, owner, rows, edges, source, receiver, *ends)
         rows = torch.arange(len(targets), device=targets.device)
@@ -168,7 +171,7 @@ class Field:
     @cached_property
     def edge_order(self) -> Tensor:
         """The edges, sorted by target and column."""
-        return (self.edge_owner * self.graph.edge_count + self.edges).argsort()
+        return by_both(self.edge_owner, len(self.targets), self.edges, self.graph.edge_count)
 
     def owner(self, over: Over) -> Tensor:
         return self.node_owner if over == "nodes" else self.edge_owner
@@ -208,16 +211,18 @@ class Field:
 
     def sort(self, scores: Tensor, owner: Tensor, ties: Tensor | None = None) -> Tensor:
         """Positions by target, then by falling score, then by `ties`."""
-        order = torch.arange(len(scores), device=owner.device) if ties is None else ties.argsort()
-        order = order[scores[order].argsort(descending=True, stable=True)]
-        return order[owner[order].argsort(stable=True)]
+        if ties is None:
+            return ordering.falling(scores, owner, len(self.targets))
+        order = ordering.order(ties)
+        scores, owner = scores.index_select(0, order), owner.index_select(0, order)
+        return order.index_select(0, ordering.falling(scores, owner, len(self.targets)))
 
     def ranks(self, scores: Tensor, owner: Tensor, ties: Tensor) -> Tensor:
         """Each element's place among those of its target: 0 for the highest score."""
         order = self.sort(scores, owner, ties)
-        place = torch.empty_like(order)
-        place[order] = torch.arange(len(order), device=order.device)
-        return place - offsets(torch.bincount(owner, minlength=len(self.targets)))[owner]
+        place = torch.arange(len(order), device=order.device)
+        starts = offsets(torch.bincount(owner, minlength=len(self.targets)))
+        return torch.empty_like(order).scatter_(0, order, place) - starts.index_select(0, owner)
 
     @cached_property
     def members(self) -> tuple[Tensor, Tensor]:

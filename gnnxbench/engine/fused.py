@@ -1,6 +1,7 @@
 """The fused probe: a traced program in place of the model."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gnnx_kernels.linear import linear
+from gnnx_kernels.ordering import sort
 from gnnx_kernels.propagate import Adjacency, propagate
 from gnnxbench.engine import ops
 from gnnxbench.engine.cones import forks
@@ -20,7 +22,7 @@ from gnnxbench.engine.layout import Layout
 from gnnxbench.engine.ops import Op
 from gnnxbench.engine.probe import Attention, Erase, Probe, Stretches, Watched, gathered, gradients
 from gnnxbench.engine.program import Program
-from gnnxbench.engine.rules import Change, same
+from gnnxbench.engine.rules import Change, Rectifying, same
 from gnnxbench.engine.stretches import Cutter, Form
 from gnnxbench.engine.updating import Updater
 
@@ -44,10 +46,10 @@ class FusedProbe(Probe):
             return self.updater(edit)
         return Pass(self.layout, self.base, edit).value(self.program.output).transpose(0, 1)
 
-    def _feature_grad(self, edits: Iterator[FeatureEdit]) -> FeatureGradient:
+    def _feature_grad(self, edits: Iterator[FeatureEdit | None]) -> FeatureGradient:
         """Sum the gradients where the linear stem ends, and go back through the stem once."""
         program = self.program
-        totals = [torch.zeros_like(self.base.value(op)) for op in program.frontier]
+        totals: dict[Op, Tensor] = {}
         for features in edits:
             edit = Edit(features=features)
             edit.check(self.field, len(program.layers))
@@ -57,10 +59,11 @@ class FusedProbe(Probe):
             outputs = (
                 Pass(self.layout, self.base, edit, given).value(program.output).transpose(0, 1)
             )
-            found = gradients(self._result(outputs).value, list(given.values()))
-            for total, grad in zip(totals, found, strict=True):
-                total += grad if grad.size(1) == 1 else grad.sum(1, keepdim=True)
-        grads = self._back_through_stem(dict(zip(program.frontier, totals, strict=True)))
+            found = gradients(self._value(outputs, edit), list(given.values()))
+            for op, grad in zip(given, found, strict=True):
+                summed = grad if grad.size(1) == 1 else grad.sum(1, keepdim=True)
+                totals[op] = totals[op] + summed if op in totals else summed
+        grads = self._back_through_stem(totals)
         return self._in_features({op: grads[op] for op in program.projections}, same)
 
     def _in_features(self, grads: dict[ops.Project, Tensor], change: Change) -> FeatureGradient:
@@ -85,7 +88,7 @@ class FusedProbe(Probe):
             elif isinstance(op, ops.Reduce):
                 coefficients = self.layout.coefficients[op.inputs[1]]
                 adjacency = coefficients.messages.adjacency(self.program.reach[op])
-                source, order = adjacency.source.sort(stable=True)
+                source, order = sort(adjacency.source, adjacency.senders)
                 sizes = adjacency.receivers, adjacency.senders
                 weight = self.base.lookup(op.inputs[1])
                 backward = Adjacency(adjacency.receiver[order], source, *sizes)
@@ -94,6 +97,18 @@ class FusedProbe(Probe):
                 whole = padded(grad, self.field.rows(self.program.reach[each]))
                 grads[each] = grads[each] + whole if each in grads else whole
         return grads
+
+    @contextmanager
+    def rectifying(self, change: Change) -> Iterator[None]:
+        """Only the steps that may hold a rectifier are watched, which spares the indexing."""
+        layout, rule = self.layout, Rectifying(change)
+        gated = any(isinstance(op, ops.Gating) for op in self.program.ops)
+        before, layout.rule = layout.rule, layout.rule if gated else rule
+        try:
+            with rule if gated else nullcontext():
+                yield
+        finally:
+            layout.rule = before
 
     def _watch(self) -> Watched:
         program = self.program

@@ -1,13 +1,17 @@
 """The user's data as one indexed graph. A dataset is the disjoint union of its graphs."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch_geometric.utils import to_undirected
+
+from gnnx_kernels.ordering import sort
+
+_MANY_KEYS = 1000  # from which our sort is faster than torch's `unique`
 
 
 def offsets(counts: Tensor) -> Tensor:
@@ -17,21 +21,34 @@ def offsets(counts: Tensor) -> Tensor:
 
 def spans(ptr: Tensor, picks: Tensor) -> tuple[Tensor, Tensor]:
     """The ranges `ptr[p]:ptr[p + 1]` of all `picks`, joined, and the pick of each position."""
-    first = ptr[picks]
-    counts = ptr[picks + 1] - first
+    first = ptr.index_select(0, picks)
+    return ranges(first, ptr[1:].index_select(0, picks) - first)
+
+
+def ranges(first: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """The ranges of these starts and lengths, joined, and the range of each position."""
     owner = torch.repeat_interleave(counts)
     shift = first - (counts.cumsum(0) - counts)
-    return shift.index_select(0, owner) + torch.arange(len(owner), device=ptr.device), owner
+    return shift.index_select(0, owner) + torch.arange(len(owner), device=first.device), owner
 
 
 def distinct(keys: Tensor, bound: int) -> tuple[Tensor, Tensor]:
     """As `unique` with its inverse, for keys below `bound`. Dense keys need no sort."""
     if bound > 6 * len(keys):
-        return torch.unique(keys, return_inverse=True)
+        if len(keys) < _MANY_KEYS:
+            return torch.unique(keys, return_inverse=True)
+        keys, order = sort(keys, bound)
+        found, place = keys.unique_consecutive(return_inverse=True)
+        return found, torch.empty_like(place).scatter_(0, order, place)
     found = torch.zeros(bound, dtype=torch.bool, device=keys.device).scatter_(0, keys, True)
     found = found.nonzero().flatten()
     place = keys.new_empty(bound).scatter_(0, found, torch.arange(len(found), device=keys.device))
     return found, place.index_select(0, keys)
+
+
+def by_both(first: Tensor, first_bound: int, second: Tensor, second_bound: int) -> Tensor:
+    """The stable order by `first` and then by `second`, which are below their bounds."""
+    return sort(second.add(first, alpha=second_bound), first_bound * second_bound)[1]
 
 
 def runs(costs: Tensor, limit: float) -> list[slice]:
@@ -112,7 +129,7 @@ class Graph:
     @cached_property
     def incoming(self) -> Tensor:
         """[E] columns, sorted by receiver and then by source."""
-        return (self.receiver * self.node_count + self.source).argsort(stable=True)
+        return by_both(self.receiver, self.node_count, self.source, self.node_count)
 
     @cached_property
     def incoming_ptr(self) -> Tensor:
@@ -179,19 +196,26 @@ class Graph:
 
     def sample(self, nodes: int, undirected: bool = False, repeated: bool = False) -> "Graph":
         """A small random imitation, with an isolated node. It has self-loops if this graph has."""
-        generator = torch.Generator().manual_seed(nodes)
-        pairs = torch.randperm((nodes - 1) ** 2, generator=generator)[: 3 * nodes]
-        edge_index = torch.stack([pairs // (nodes - 1), pairs % (nodes - 1)])
-        edge_index = edge_index[:, edge_index[0] != edge_index[1]]
-        if undirected:
-            edge_index = to_undirected(edge_index)
-        if repeated and self.layout is None:  # a sparse matrix cannot hold an edge twice
-            edge_index = torch.cat([edge_index, edge_index[:, :3]], 1)
-        if len(self.loops):
-            edge_index = torch.cat([torch.arange(0, nodes - 1, 2).expand(2, -1), edge_index], 1)
-        return self.imitation(nodes, edge_index)
+        repeated &= self.layout is None  # a sparse matrix cannot hold an edge twice
+        edge_index = _sample_edges(nodes, undirected, repeated, bool(len(self.loops)))
+        return self.imitation(nodes, edge_index.clone())
 
     def rewired(self) -> "Graph":
         """The same nodes, with each edge moved on by one node."""
         source, receiver = ((end + 1) % self.node_count for end in (self.source, self.receiver))
         return replace(self, source=source, receiver=receiver)
+
+
+@cache
+def _sample_edges(nodes: int, undirected: bool, repeated: bool, loops: bool) -> Tensor:
+    generator = torch.Generator().manual_seed(nodes)
+    pairs = torch.randperm((nodes - 1) ** 2, generator=generator)[: 3 * nodes]
+    edge_index = torch.stack([pairs // (nodes - 1), pairs % (nodes - 1)])
+    edge_index = edge_index[:, edge_index[0] != edge_index[1]]
+    if undirected:
+        edge_index = to_undirected(edge_index)
+    if repeated:
+        edge_index = torch.cat([edge_index, edge_index[:, :3]], 1)
+    if loops:
+        edge_index = torch.cat([torch.arange(0, nodes - 1, 2).expand(2, -1), edge_index], 1)
+    return edge_index

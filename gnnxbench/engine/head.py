@@ -82,7 +82,9 @@ class Result:
     def _pick(self, outputs: Tensor) -> Tensor:
         head = self.head
         if head.mode == "multiclass_classification":
-            return outputs.gather(2, self.predicted.expand(outputs.shape[:2])[..., None])[..., 0]
+            return outputs.gather(2, self.predicted[:, None].expand(*outputs.shape[:2], 1)).squeeze(
+                2
+            )
         value = outputs[..., head.column or 0]
         if head.mode == "regression":
             return value
@@ -130,7 +132,8 @@ class Result:
             return F.softplus(-self.value)
         if self.head.return_type == "log_probs":
             return -self.value
-        return -self._pick(self.outputs.log_softmax(-1))
+        classes = self.predicted.expand(self.outputs.shape[:2])
+        return F.cross_entropy(self.outputs.transpose(1, 2), classes, reduction="none")
 
     def drop(self, reference: "Result") -> Tensor:
         """Probability lost against `reference`; for regression, the absolute change."""

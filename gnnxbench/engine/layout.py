@@ -1,6 +1,7 @@
 """The tables and index structures of one program on one field, built on first use."""
 
 from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 
 import torch
@@ -23,6 +24,7 @@ class Layout:
         self.program, self.field, self.features = program, field, features
         self._tables: dict[object, Tensor] = {}
         self._edge_values: dict[Op, Tensor] = {}
+        self.rule: AbstractContextManager[object] = nullcontext()  # around each activation
 
     @cached_property
     def distinct(self) -> tuple[Tensor, Tensor]:

@@ -113,15 +113,26 @@ def _gin_update(t: "Tracer", conv: Any, h: Op, gathered: Op) -> Op:
 
 
 def _attend(
-    t: "Tracer", conv: Any, h: Op, sent: Op, ends: tuple[Op, Op], logits: Callable[..., Tensor]
+    t: "Tracer",
+    conv: Any,
+    h: Op,
+    sent: Op | nn.Module,
+    ends: tuple[Op, Op],
+    logits: Callable[..., Tensor],
 ) -> Op:
+    """`sent` is a value, or the linear map without bias that makes it from `h`."""
     _aggregation(conv, ("sum",))
     heads, loops = conv.heads, 1.0 if conv.add_self_loops else None
     # As one function, so that rules take none of its steps for an activation.
     weights = Attention(
         (*ends, *t.gates), heads, loops, wrap_torch_function(lambda *rows: rows)(logits)
     )
-    out = t.build.reduce(sent, weights)
+    if isinstance(sent, Op):
+        out = t.build.reduce(sent, weights)
+    elif heads == 1:  # the map can then move to where it is cheapest
+        out = _apply(t, sent, t.build.reduce(h, weights))
+    else:
+        out = t.build.reduce(_apply(t, sent, h), weights)
     if heads > 1 and not conv.concat:
         out = Rowwise(
             (out,), conv.out_channels, lambda rows: rows.unflatten(1, (heads, -1)).mean(1), "mean"
@@ -152,7 +163,7 @@ def _gat(
         return F.leaky_relu(source + receiver, conv.negative_slope)
 
     ends = term(source, conv.att_src), term(receiver, conv.att_dst)
-    return _attend(t, conv, h, _apply(t, source, h), ends, logits)
+    return _attend(t, conv, h, source, ends, logits)
 
 
 def _gatv2(

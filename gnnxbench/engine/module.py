@@ -1,7 +1,7 @@
 """The module probe: any model, run as it is on copies of each target's surroundings."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any
@@ -19,8 +19,10 @@ from gnnxbench.engine.masking import Masks, masked, shared_out, with_loops
 from gnnxbench.engine.ops import SQUASHES
 from gnnxbench.engine.pooling import global_pool, visible_pooling
 from gnnxbench.engine.probe import Attention, Probe, Stretches, Watched, gathered, gradients
-from gnnxbench.engine.projecting import Projecting, Rows
+from gnnxbench.engine.projecting import Multiplying, Projecting, Rows
 from gnnxbench.engine.stretches import Cutter, Form
+
+_MANY_ROWS = 256  # from which faster products repay watching the module
 
 
 @dataclass(eq=False)
@@ -77,11 +79,12 @@ class ModuleProbe(Probe):
     def _projections(self) -> dict[Tensor | None, Tensor]:
         return {}
 
-    def _edited(self, features: FeatureEdit, weight: Tensor | None) -> Tensor:
+    def _edited(self, features: FeatureEdit | None, weight: Tensor | None) -> Tensor:
         """[V, n, F], or its product with `weight`."""
         if isinstance(features, Tensor):
             return features if weight is None else linear(features, weight)
-        return features.apply(self._projected(weight).index_select(0, self._rows), weight)
+        rows = self._projected(weight).index_select(0, self._rows)
+        return rows[None] if features is None else features.apply(rows, weight)
 
     def _outputs(self, edit: Edit, edited: Rows | None = None) -> Tensor:
         """`edited` stands in for the edit's features."""
@@ -97,16 +100,16 @@ class ModuleProbe(Probe):
             return x.index_copy(1, self._rows, edited(weight).expand(count, -1, -1))
 
         parts = [slice(0, count)] if self.stack else [slice(v, v + 1) for v in range(count)]
-        return torch.cat([self._run(whole, edit, part, self.projects) for part in parts])
+        return torch.cat([self._run(whole, edit, part, watched=False) for part in parts])
 
     def _run(
         self,
         features: Rows,
         edit: Edit,
         variants: slice,
-        projects: bool = False,
+        watched: bool = True,
     ) -> Tensor:
-        """One forward pass on the union of these variants."""
+        """One forward pass on the union of these variants. A rule sees it as it is written."""
         field, count, edges = self.field, variants.stop - variants.start, len(self.field.edges)
         piece, x = self._piece.repeated(count), self.features.x
 
@@ -154,11 +157,15 @@ class ModuleProbe(Probe):
         def given(weight: Tensor | None) -> Tensor:
             return features(weight)[variants].flatten(0, 1)[rows]
 
-        mode = Projecting(given, len(piece.nodes), x) if projects else None
-        inputs = self.runner.inputs(
-            field.graph, piece, mode.stand_in if mode else given(None).clone()
-        )
-        with masked(self.runner.layers, masks), mode or nullcontext():
+        mode: AbstractContextManager[object]
+        if self.projects and not watched:
+            mode = projecting = Projecting(given, len(piece.nodes), x)
+            first = projecting.stand_in
+        else:
+            large = x.is_cpu and len(piece.nodes) >= _MANY_ROWS and not watched
+            mode, first = Multiplying() if large else nullcontext(), given(None).clone()
+        inputs = self.runner.inputs(field.graph, piece, first)
+        with masked(self.runner.layers, masks), mode:
             output = self.runner(inputs)
         return self._of_targets(output, piece, count, len(field.targets))
 
@@ -167,20 +174,23 @@ class ModuleProbe(Probe):
             return output.reshape(len(piece.graphs), -1)[: count * targets].view(count, targets, -1)
         return output.reshape(count, len(self._piece.nodes), -1)[:, self._rows[:targets]]
 
-    def _feature_grad(self, edits: Iterator[FeatureEdit]) -> FeatureGradient:
+    def _feature_grad(self, edits: Iterator[FeatureEdit | None]) -> FeatureGradient:
         totals: dict[Tensor | None, Tensor] = {}
         for features in edits:
             edit, leaves = Edit(features=features), dict[Tensor | None, Tensor]()
             edit.check(self.field, len(self.binding.attends))
             outputs = self._outputs(edit, partial(self._leaf, features, leaves))
-            grads = gradients(self._result(outputs).value, list(leaves.values()))
+            grads = gradients(self._value(outputs, edit), list(leaves.values()))
             for weight, grad in zip(leaves, grads, strict=True):
                 totals[weight] = grad.sum(0).add_(totals.get(weight, 0))
         parts = [FeatureGradient(self.features, self.field.nodes, g, w) for w, g in totals.items()]
         return sum(parts[1:], parts[0])
 
     def _leaf(
-        self, features: FeatureEdit, leaves: dict[Tensor | None, Tensor], weight: Tensor | None
+        self,
+        features: FeatureEdit | None,
+        leaves: dict[Tensor | None, Tensor],
+        weight: Tensor | None,
     ) -> Tensor:
         leaves[weight] = self._edited(features, weight).detach().requires_grad_()
         return leaves[weight]

@@ -90,7 +90,7 @@ class Probe(ABC):
         """[V, B, K], or [1, B, K] where the edit changes nothing."""
 
     @abstractmethod
-    def _feature_grad(self, edits: Iterator[FeatureEdit]) -> FeatureGradient: ...
+    def _feature_grad(self, edits: Iterator[FeatureEdit | None]) -> FeatureGradient: ...
 
     @abstractmethod
     def _watch(self) -> Watched: ...
@@ -112,7 +112,9 @@ class Probe(ABC):
     def clean(self) -> Result:
         """The unedited outputs, equal to those of the user's own forward pass."""
         with torch.no_grad():
-            outputs = self._outputs(Edit())
+            return self._unedited(self._outputs(Edit()))
+
+    def _unedited(self, outputs: Tensor) -> Result:
         broken = ~outputs[0].isfinite().all(1)
         if broken.any():
             target = int(self.field.targets[broken][0])
@@ -131,10 +133,17 @@ class Probe(ABC):
     def _result(self, outputs: Tensor) -> Result:
         return Result(self.head, outputs, self.clean.predicted)
 
+    def _value(self, outputs: Tensor, edit: Edit) -> Tensor:
+        """A pass that edits nothing also serves as `clean`."""
+        if edit.features is None and "clean" not in vars(self):
+            self.clean = self._unedited(outputs.detach())
+        return self._result(outputs).value
+
     def __call__(self, edit: Edit) -> Result:
         """Run all variants of `edit` at once, differentiably."""
         edit.check(self.field, len(self.binding.attends))
-        return self._result(self._outputs(edit).expand(edit.variants, -1, -1))
+        outputs, count = self._outputs(edit), edit.variants
+        return self._result(outputs if len(outputs) == count else outputs.expand(count, -1, -1))
 
     def _chunks(self, count: int) -> list[slice]:
         # Chunks of equal size share their index structures.
@@ -160,8 +169,13 @@ class Probe(ABC):
             readings[variants] = read(self(make(variants)))
         return readings
 
-    def feature_grad(self, count: int, make: Callable[[slice], FeatureEdit]) -> FeatureGradient:
-        """The gradient of each target's value in the edited features, summed over variants."""
+    def feature_grad(
+        self, count: int, make: Callable[[slice], FeatureEdit | None]
+    ) -> FeatureGradient:
+        """The gradient of each target's value in the edited features, summed over variants.
+
+        One variant of None takes it at the features themselves.
+        """
         return self._feature_grad(make(variants) for variants in self._chunks(count))
 
     def scale_grad(self, count: int, make: Callable[[slice], Tensor]) -> Tensor:
@@ -316,7 +330,7 @@ def gradients(values: Tensor, leaves: list[Tensor]) -> tuple[Tensor, ...]:
     """Of the sum of `values`. Targets share no rows, so each gets its own gradient."""
     if not values.requires_grad:
         raise Unsupported("no gradient reaches the model's input: does it detach or round it?")
-    return torch.autograd.grad(values.sum(), leaves, materialize_grads=True)
+    return torch.autograd.grad(values, leaves, torch.ones_like(values), materialize_grads=True)
 
 
 def gathered(leaf: Tensor) -> Tensor:

@@ -96,7 +96,7 @@ class Builder:
         if isinstance(x, Add):  # only as in GIN, where both terms come from one input
             first, second = (each.inputs[0] if each.inputs else each for each in x.inputs)
             return first in (second, x.inputs[1]) and self._pays(x.inputs[0], width)
-        if not (isinstance(x, Reduce) and x.is_linear and isinstance(x.inputs[1], Fixed)):
+        if not (isinstance(x, Reduce) and x.is_linear and x.inputs[1].width == 1):
             return False
         sent = x.inputs[0]
         if sent.per_edge:

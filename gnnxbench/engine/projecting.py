@@ -21,7 +21,21 @@ Rows = Callable[[Tensor | None], Tensor]
 _BLIND = {"size", "dim", "__get__", "__len__", "is_floating_point", "dropout", "to", "float"}
 
 
-class Projecting(TorchFunctionMode):
+class Multiplying(TorchFunctionMode):
+    """Runs a module's dense layers on the kernel `linear`."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.linear and not kwargs and _plain(*args):
+            return linear(*args)
+        return func(*args, **(kwargs or {}))
+
+
+def _plain(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
+    shaped = x.dim() > 1 and weight.dim() == 2 and (bias is None or bias.shape == weight.shape[:1])
+    return shaped and x.layout == weight.layout == torch.strided
+
+
+class Projecting(Multiplying):
     def __init__(self, rows: Rows, count: int, like: Tensor) -> None:
         super().__init__()
         self.rows = rows
@@ -32,12 +46,10 @@ class Projecting(TorchFunctionMode):
         kwargs = kwargs or {}
         if func is nn.functional.linear and not kwargs and isinstance(args[1], nn.Parameter):
             x, weight, bias = args[0], args[1], args[2] if args[2:] else None
-            if x is not self.stand_in:
-                return linear(x, weight, bias)
-            if self.formed is None:
+            if x is self.stand_in and self.formed is None:
                 return self.rows(weight).clone() if bias is None else self.rows(weight) + bias
         if not any(each is self.stand_in for each in leaves((args, kwargs))):
-            return func(*args, **kwargs)
+            return super().__torch_function__(func, types, args, kwargs)
         if self.formed is None:
             if getattr(func, "__name__", "") in _BLIND:
                 result = func(*args, **kwargs)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, Dataset, HeteroData, InMemoryDataset
@@ -41,8 +42,9 @@ class Records(Sequence[Record]):
     def joined(self, key: str, dim: int) -> tuple[Tensor, Tensor]:
         """Every graph's tensor along `dim`, and their lengths. Raises if they do not fit."""
         values = self.values(key)
-        lengths = torch.tensor([value.shape[dim] for value in values])
-        return torch.cat(values, dim) if len(values) > 1 else values[0], lengths
+        whole = torch.cat(values, dim) if len(values) > 1 else values[0]
+        entries = np.fromiter(map(Tensor.numel, values), np.int64)  # far faster than `shape`
+        return whole, torch.from_numpy(entries) // whole.movedim(dim, 0).shape[1:].numel()
 
 
 class _Collated(Records):

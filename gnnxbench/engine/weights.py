@@ -16,6 +16,11 @@ def collect(adjacency: Adjacency, values: Tensor) -> Tensor:
     return propagate(adjacency.collector, values[:, None])[:, 0]
 
 
+def leading(values: Tensor, rows: int) -> Tensor:
+    """`values[:rows]`. The gradient of a slice is copied into zeros, even if it takes every row."""
+    return values if values.shape[0] <= rows else values[:rows]
+
+
 class Messages:
     """With `loops`, each receiver has one self-loop, which stands for any that the user gave."""
 
@@ -79,10 +84,11 @@ class Messages:
         """
         edges = len(self.field.edges)
         if not self.loops:
-            return scale[:edges]
+            return leading(scale, edges)
         if scale.size(1) == 1 and not len(self.field.graph.loops):  # each has a slot of its own
             slots = self._slot if len(scale) == edges else torch.cat([self._slot, self._loop_slot])
-            return scale.new_ones(self.ends[-1]).scatter(0, slots, scale[: len(slots), 0])[:, None]
+            ones = scale.new_ones(self.ends[-1], 1)
+            return ones.scatter(0, slots[:, None], leading(scale, len(slots)))
         added: Tensor | float = 1.0
         if len(scale) > edges:
             loops, scale = scale[edges:][: len(self._loop_slot)], scale[:edges]

@@ -15,6 +15,7 @@ from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency, propagate
 from gnnxbench.core.errors import Unsupported
 from gnnxbench.engine import Binding, Probe, Scores
+from gnnxbench.explainers.adam import Adam
 from gnnxbench.explainers.learned import Learned, Weights
 from gnnxbench.explainers.steps import other_model
 from gnnxbench.explainers.walks import start, step
@@ -129,7 +130,7 @@ class DnX(_Distilled):
     def __call__(self, probe: Probe) -> Scores:
         field, terms = probe.field, self.terms(probe).double()
         logits = terms.new_zeros(len(terms))
-        optimiser = torch.optim.Adam([logits], self.step_size, fused=True)
+        optimiser = Adam(logits, self.step_size)
 
         def weights() -> Tensor:
             raw = (logits / 5).exp()
@@ -140,6 +141,5 @@ class DnX(_Distilled):
             # The gradient of the mean squared change, first in w and then in θ.
             grad = 2 * (terms * _totals(probe, terms * (w - 1)[:, None])).mean(1)
             mean = field.sum(w * grad, "nodes").index_select(0, field.node_owner)
-            logits.grad = w * (grad - mean) / 5
-            optimiser.step()
+            optimiser.step(w * (grad - mean) / 5)
         return Scores(nodes=weights().to(probe.features.x.dtype))

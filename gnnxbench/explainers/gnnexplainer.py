@@ -9,14 +9,16 @@ from torch import Tensor
 
 from gnnxbench.engine import Edit, Field, Probe, Room, Scaled, Scores
 from gnnxbench.engine.probe import gradients
+from gnnxbench.explainers.adam import Adam
 from gnnxbench.explainers.base import Explainer, Incident
 
 
 class _Mask:
-    """The logits θ of a mask m = σ(θ), and the gradient of its regularisers."""
+    """The logits θ of a mask m = σ(θ), its regularisers and its optimiser."""
 
-    def __init__(self, logits: Tensor, owner: Tensor) -> None:
+    def __init__(self, logits: Tensor, owner: Tensor, lr: float) -> None:
         self.logits, self.owner = logits, owner  # [elements, columns] and [elements]
+        self.adam = Adam(logits, lr)
         self.active = torch.ones_like(logits, dtype=torch.bool)
         self.size = self.entropy = torch.zeros_like(logits[:1])
 
@@ -28,10 +30,10 @@ class _Mask:
         share = active / counts[self.owner, None].clamp_min(1)
         self.size, self.entropy = size * (share if mean_size else active), entropy * share
 
-    def backward(self, mask: Tensor, gradient: Tensor) -> None:
+    def step(self, mask: Tensor, gradient: Tensor) -> None:
         # The binary entropy's derivative in m is log((1 − m) / m), which is −θ.
         total = torch.addcmul(self.size, self.entropy, self.logits, value=-1).add_(gradient)
-        self.logits.grad = torch.ops.aten.sigmoid_backward(total, mask.detach())
+        self.adam.step(torch.ops.aten.sigmoid_backward.default(total, mask.detach()))
 
     def scores(self) -> Tensor:
         return self.logits.sigmoid() * self.active
@@ -75,7 +77,6 @@ class GNNExplainer(Explainer):
             (self.node_feat_size, self.node_feat_ent, True),
         ]
         x = probe.x if self.room.features else None
-        optimiser = torch.optim.Adam([mask.logits for mask in masks], self.lr, fused=True)
         for epoch in range(self.epochs):
             soft = [mask.logits.sigmoid().requires_grad_() for mask in masks]
             scale = (soft[0] if pair is None else soft[0].index_select(0, pair)).T
@@ -84,10 +85,9 @@ class GNNExplainer(Explainer):
                 features = Scaled(soft[1].T) if x is None else (x * soft[1])[None]
             grads = gradients(probe(Edit(features, scale)).loss, soft)
             for mask, value, grad, penalty in zip(masks, soft, grads, penalties, strict=False):
-                mask.backward(value, grad)
+                mask.step(value, grad)
                 if epoch == 0:
                     mask.regularise(grad, *penalty)
-            optimiser.step()
         edge_scores = edges.scores()[:, 0]
         return Scores(
             nodes=masks[1].scores().norm(dim=1) if len(masks) > 1 else None,
@@ -100,12 +100,12 @@ class GNNExplainer(Explainer):
         dtype, owner = probe.features.x.dtype, field.edge_owner
         logits = (normal[0] * (2 / field.sizes("nodes")).sqrt()[owner]).to(dtype)[:, None]
         if not self.symmetric:
-            return None, _Mask(logits, owner)
+            return None, _Mask(logits, owner, self.lr)
         pair, first = field.pairs()
-        return pair, _Mask(logits[first], owner[first])
+        return pair, _Mask(logits[first], owner[first], self.lr)
 
     def _node_start(self, probe: Probe, field: Field) -> _Mask:
         x = probe.features.x
         columns = slice(0, x.size(1) if self.room.features else 1)
         logits = 0.1 * probe.draws("gnnexplainer", "nodes").normal(columns)
-        return _Mask(logits.T.to(x.dtype).contiguous(), field.node_owner)
+        return _Mask(logits.T.to(x.dtype).contiguous(), field.node_owner, self.lr)

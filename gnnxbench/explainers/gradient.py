@@ -41,8 +41,8 @@ class Gradients(Explainer):
         """[V, 1] or [V, e]: what multiplies the input at each of these points."""
         return probe.features.x.new_ones(1, 1)
 
-    def features(self, probe: Probe, points: slice) -> FeatureEdit:
-        return Scaled(self.factors(probe, points))
+    def features(self, probe: Probe, points: slice) -> FeatureEdit | None:
+        return None
 
     def __call__(self, probe: Probe) -> Scores:
         if self.over == "edges":
@@ -82,6 +82,9 @@ class IntegratedGradients(GradInput):
 
     def factors(self, probe: Probe, points: slice) -> Tensor:
         return (probe.numbers(points)[:, None].to(probe.features.x.dtype) + 0.5) / self.steps
+
+    def features(self, probe: Probe, points: slice) -> FeatureEdit:
+        return Scaled(self.factors(probe, points))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from torch import Tensor
 from gnnxbench.core.errors import InputError
 from gnnxbench.core.explanations import Explanations
 from gnnxbench.engine import Field, Over, Probe, Scores
+from gnnxbench.engine.graph import by_both
 from gnnxbench.explainers.base import Incident, complete
 from gnnxbench.metrics.base import Case
 
@@ -15,7 +16,7 @@ KINDS: dict[Over, str] = {"nodes": "node", "edges": "edge"}
 def _rim(field: Field) -> tuple[Tensor, Tensor]:
     """The target of each edge of the rim, and their order by target and column."""
     owner = field.node_owner.index_select(0, field.rim.receiver)
-    return owner, (owner * field.graph.edge_count + field.rim.edges).argsort()
+    return owner, by_both(owner, len(field.targets), field.rim.edges, field.graph.edge_count)
 
 
 def _check(field: Field, scores: Scores) -> None:

@@ -19,10 +19,15 @@ class _Deletion(TopEdges):
         """The probability lost with only the top edges (True) or without them (False)."""
         split = self.split(probe, case)
         keeps = [~(split.rest if side else split.top) for side in keep_top]
-        # The reference takes the same path, so that deleting nothing loses exactly nothing.
-        whole = probe(Edit(keep=torch.ones_like(keeps[0])[None]))
-        drops = [probe(Edit(keep=keep[None])).drop(whole)[0] for keep in keeps]
-        return [drop.where(split.ranked, torch.nan) for drop in drops]
+        return [_drop(probe, keep).where(split.ranked, torch.nan) for keep in keeps]
+
+
+def _drop(probe: Probe, keep: Tensor) -> Tensor:
+    """Deleting nothing loses exactly nothing, although the two passes may round differently."""
+    field = probe.field
+    owner = field.node_owner.index_select(0, field.ends(rim=len(keep) > len(field.edges))[1])
+    deleted = torch.zeros_like(field.targets).scatter_add_(0, owner, (~keep).long())
+    return probe(Edit(keep=keep[None])).drop(probe.clean)[0].where(deleted > 0, 0)
 
 
 @dataclass(frozen=True, kw_only=True)

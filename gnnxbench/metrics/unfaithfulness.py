@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gnnxbench.core.errors import Unsupported
-from gnnxbench.engine import Binding, Edit, Over, Probe, Result, Scaled
+from gnnxbench.engine import Binding, Edit, Over, Probe, Scaled
 from gnnxbench.metrics.base import Case, TopMetric
 
 
@@ -39,17 +39,6 @@ class Unfaithfulness(TopMetric):
         ranks = probe.ranks(case.scores(self.over), self.over)
         top = (ranks < self.top(sizes)[field.owner(self.over)])[None]
         edit = Edit(Scaled(top.to(probe.features.x))) if self.over == "nodes" else Edit(keep=top)
-        p, q = _distribution(probe.clean), _distribution(probe(edit))
+        p, q = probe.clean.probabilities[0], probe(edit).probabilities[0]
         divergence = (q.xlogy(q) - q.xlogy(p)).sum(1).clamp_min(0)
         return (-(-divergence).expm1()).where(sizes > int(self.over == "nodes"), torch.nan)
-
-
-def _distribution(result: Result) -> Tensor:
-    """[B, classes] of the only variant, in float64."""
-    outputs, head = result.outputs[0].double(), result.head
-    if head.mode == "multiclass_classification":
-        return outputs if head.return_type == "probs" else outputs.softmax(1)
-    value = outputs[:, head.column or 0]
-    if head.return_type == "probs":
-        return torch.stack([1 - value, value], 1)
-    return torch.stack([-value, value], 1).sigmoid()

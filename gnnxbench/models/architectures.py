@@ -14,8 +14,9 @@ from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
 from gnnx_kernels.propagate import edge_softmax, propagate
 from gnnxbench.core.errors import InputError
+from gnnxbench.engine.weights import leading
 from gnnxbench.models.base import Activation, Architecture, Weighed, added
-from gnnxbench.models.blocks import Block, first
+from gnnxbench.models.blocks import Block
 from gnnxbench.models.network import Network
 from gnnxbench.models.states import StateConv
 
@@ -128,7 +129,7 @@ class GAT(Architecture):
         """[inputs, heads, C] states to send, and [e, heads] attention logits."""
         edges, states = block.adjacency, conv.lin(x).unflatten(1, (conv.heads, -1))
         sent = (states * conv.att_src).sum(2).index_select(0, edges.source)
-        received = (first(states, block.outputs) * conv.att_dst).sum(2)
+        received = (leading(states, block.outputs) * conv.att_dst).sum(2)
         logits = sent + received.index_select(0, edges.receiver)
         return states, F.leaky_relu(logits, conv.negative_slope)
 
@@ -188,7 +189,7 @@ class GIN(Architecture):
 
     def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
         (block,) = blocks
-        return conv.nn(block.gather(x) + first(x, block.outputs))
+        return conv.nn(block.gather(x) + leading(x, block.outputs))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,7 +209,7 @@ class SAGE(Architecture):
     def convolve(self, conv: Any, x: Tensor, blocks: list[Block]) -> Tensor:
         (block,) = blocks
         neighbours = block.project(x, conv.lin_l.weight, conv.lin_l.bias)
-        return neighbours + conv.lin_r(first(x, block.outputs))
+        return neighbours + conv.lin_r(leading(x, block.outputs))
 
 
 @dataclass(frozen=True, kw_only=True)

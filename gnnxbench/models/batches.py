@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.utils import cumsum, index_to_mask
 
+from gnnxbench.engine.weights import leading
 from gnnxbench.models.base import Architecture
-from gnnxbench.models.blocks import Block, DocumentBlock, first, trim
+from gnnxbench.models.blocks import Block, DocumentBlock, trim
 from gnnxbench.models.network import GraphClassifier, Parts
 from gnnxbench.models.sparse import compress
 
@@ -73,7 +74,7 @@ class Trimmed(Batch):
         for i, conv in enumerate(network.convs):
             own = blocks[i * hops : (i + 1) * hops]
             x = network.activate(self.architecture.convolve(conv, x, own), i)
-            states.append(first(x, blocks[-1].outputs))
+            states.append(leading(x, blocks[-1].outputs))
         x = network.join(states)
         if isinstance(network, GraphClassifier):
             x = network.pool(x, self.graph)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gnnx_kernels.linear import linear
 from gnnx_kernels.propagate import Adjacency, propagate
+from gnnxbench.engine.weights import leading
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Block:
 
     def mix(self, x: Tensor, matrix: Tensor, own: Tensor, bias: Tensor) -> Tensor:
         """`project(x, matrix, bias)`, plus each output's own row of `x` times `own.T`."""
-        return self.project(x, matrix, bias).addmm_(first(x, self.outputs), own.t())
+        return self.project(x, matrix, bias).addmm_(leading(x, self.outputs), own.t())
 
 
 class DocumentBlock(Block):
@@ -77,11 +78,6 @@ class _Dense(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         grad_x = linear(grad, weight.t()) if ctx.needs_input_grad[0] else None
         return grad_x, linear(x.t(), grad.t()).t(), grad.sum(0)
-
-
-def first(x: Tensor, rows: int) -> Tensor:
-    """`x[:rows]`. The gradient of a slice is copied into zeros, even if it takes every row."""
-    return x if len(x) == rows else x[:rows]
 
 
 def trim(

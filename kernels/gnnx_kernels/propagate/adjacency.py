@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gnnx_kernels.ordering import sort
+
 # An expansion takes twelve bytes per edge and group. A job needs a few: those of a full chunk
 # and of the last one, for each layer width.
 _EXPANSIONS_KEPT = 6
@@ -54,7 +56,7 @@ class Adjacency:
     @cached_property
     def transposed(self) -> "Adjacency":
         """The reversed edges. It reads weights in this structure's order."""
-        source, order = self.source.sort(stable=True)
+        source, order = sort(self.source, self.senders)
         reverse = Adjacency(self.receiver.gather(0, order), source, self.receivers, self.senders)
         reverse.order = order
         return reverse

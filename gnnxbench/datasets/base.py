@@ -38,7 +38,10 @@ class Dataset:
     targets: int  # how many are drawn by default
     model: str  # the name of its published model
     model_options: Settings = field(default_factory=dict)  # by model name
-    metric_options: Settings = field(default_factory=dict)  # by metric name
+    # By metric name. A mean varies far more between targets than between samples.
+    metric_options: Settings = field(
+        default_factory=lambda: {"integrated_fidelity": {"samples": 25}}
+    )
     vectors: Tensor | None = None  # [words, width], frozen, where `x` holds word ids
 
     own: bool = False  # a user's data

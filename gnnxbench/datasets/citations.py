@@ -81,7 +81,6 @@ class Citations(Published):
             # Fidelity varies far more between targets than between samples: the mean of 100
             # targets can be 0.05 off. So the budget goes to targets.
             targets=len(test),
-            metric_options={"integrated_fidelity": {"samples": 25}},
             model="gcn",
             model_options=every_model(
                 {"widths": "64-64", "dropout": 0.5, "weight_decay": 5e-4},

@@ -143,7 +143,6 @@ class Proteins(Source):
             classes=2,
             candidates=parts["test"],
             targets=100,
-            metric_options={"integrated_fidelity": {"samples": 25}},
             model="graphconv",
             model_options=every_model(
                 {"widths": "32-32-32", "pool": "sum", "epochs": 40, "lr": 0.005}

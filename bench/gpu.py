@@ -22,6 +22,7 @@ from torch_geometric.nn import GCN as ShapleyGCN
 from torch_geometric.utils import coalesce, to_torch_csr_tensor
 
 from bench import contests, hard, search, search_peers
+from bench.limits import propagate_bytes
 from bench.networks import GCN
 from bench.scaling import chung_lu
 from bench.suite import operations
@@ -109,10 +110,8 @@ def sparse_kernel(sizes: Sizes) -> Iterator[Row]:
         timing = _race("torch.sparse, CSR", ours, peer, sizes)
         yield _ratio(f"{work}, forward", timing, OVER_SPARSE)
 
-        # Each edge reads its sender's row, and each node writes its own. A copy reads and writes.
-        moved = (len(source) + nodes) * x[0].nbytes
-        moved += source.nbytes + weight.nbytes + adjacency.ptr.nbytes
-        least = copying * moved / (2 * block.nbytes)
+        # A copy both reads and writes.
+        least = copying * propagate_bytes(adjacency, x, weight) / (2 * block.nbytes)
         share, times = least / timing.our_seconds, (timing.our_seconds, "copying as much", least)
         verdict = BANDWIDTH_SHARE, share >= BANDWIDTH_SHARE
         yield Row(f"{work}, forward", *times, share, "of memory bandwidth", *verdict)

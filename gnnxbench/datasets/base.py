@@ -38,10 +38,7 @@ class Dataset:
     targets: int  # how many are drawn by default
     model: str  # the name of its published model
     model_options: Settings = field(default_factory=dict)  # by model name
-    # By metric name. A mean varies far more between targets than between samples.
-    metric_options: Settings = field(
-        default_factory=lambda: {"integrated_fidelity": {"samples": 25}}
-    )
+    metric_options: Settings = field(default_factory=dict)  # by metric name
     vectors: Tensor | None = None  # [words, width], frozen, where `x` holds word ids
 
     own: bool = False  # a user's data

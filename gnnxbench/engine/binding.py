@@ -249,9 +249,9 @@ class Binding:
     def _exact(self, probe: Probe) -> bool:
         """Whether a batch gives the outputs that its targets have on their own whole graphs."""
         targets = probe.field.targets
-        if self.pooled and len(targets) == 1 and self.graph.layout is None:
-            return True  # it is its own whole graph
         with explaining_failure(self.graph), torch.no_grad():
+            if self.pooled and len(targets) == 1 and self.graph.layout is None:
+                return probe.clean is not None  # it is its own whole graph, so it need only run
             if self.pooled:  # the smallest graph is the one most unlike the batch
                 which = probe.field.sizes("nodes").argmin()[None]
                 own = self.runner.forward(self.graph.member(int(targets[which]))).reshape(1, -1)

@@ -82,11 +82,15 @@ class Field:
             field = field.grown
         return field
 
-    @cached_property
+    @property
     def grown(self) -> "Field":
         """The field of one more layer. This one's nodes and edges are prefixes of its own."""
-        if self.depth is None:
-            return self
+        # A field that cached itself would keep its graph alive until the collector came by.
+        return self if self.depth is None else self._grown
+
+    @cached_property
+    def _grown(self) -> "Field":
+        assert self.depth is not None
         graph, known = self.graph, len(self.nodes)
         outermost = self.row_ends[-2] if self.depth else 0
         position, receiver = spans(graph.incoming_ptr, self.nodes[outermost:])

@@ -1,7 +1,7 @@
 """The fused probe: a traced program in place of the model."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -102,11 +102,14 @@ class FusedProbe(Probe):
     def rectifying(self, change: Change) -> Iterator[None]:
         """Only the steps that may hold a rectifier are watched, which spares the indexing."""
         layout, rule = self.layout, Rectifying(change)
-        gated = any(isinstance(op, ops.Gating) for op in self.program.ops)
-        before, layout.rule = layout.rule, layout.rule if gated else rule
-        try:
-            with rule if gated else nullcontext():
+        before, gated = layout.rule, any(isinstance(op, ops.Gating) for op in self.program.ops)
+        if gated or isinstance(before, Rectifying):
+            with rule:
                 yield
+            return
+        layout.rule = rule
+        try:
+            yield
         finally:
             layout.rule = before
 

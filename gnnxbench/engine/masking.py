@@ -59,7 +59,7 @@ def masked(layers: list[MessagePassing], masks: Masks) -> Iterator[None]:
 
         def add(part: Any) -> Any:
             if isinstance(part, Data) and part.x is states:
-                part.x = add(part.x)
+                part.x = part.x + addition.view_as(part.x)
             found = isinstance(part, Tensor) and part is states
             return part + addition.view_as(part) if found else part
 

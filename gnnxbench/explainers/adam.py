@@ -8,7 +8,7 @@ class Adam:
     def __init__(self, values: Tensor, lr: float) -> None:
         self.values, self.lr = values, lr
         self._moments = [torch.zeros_like(values)], [torch.zeros_like(values)]
-        self._steps = torch.zeros((), device=values.device)
+        self._steps = values.new_zeros((), dtype=torch.float32)  # as the CUDA kernel reads it
 
     def step(self, gradient: Tensor) -> None:
         """Move the contiguous `values` in place."""

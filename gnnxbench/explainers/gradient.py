@@ -42,7 +42,8 @@ class Gradients(Explainer):
         return probe.features.x.new_ones(1, 1)
 
     def features(self, probe: Probe, points: slice) -> FeatureEdit | None:
-        return None
+        at_input = self.points == 1 and type(self).factors is Gradients.factors
+        return None if at_input else Scaled(self.factors(probe, points))
 
     def __call__(self, probe: Probe) -> Scores:
         if self.over == "edges":
@@ -82,9 +83,6 @@ class IntegratedGradients(GradInput):
 
     def factors(self, probe: Probe, points: slice) -> Tensor:
         return (probe.numbers(points)[:, None].to(probe.features.x.dtype) + 0.5) / self.steps
-
-    def features(self, probe: Probe, points: slice) -> FeatureEdit:
-        return Scaled(self.factors(probe, points))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,8 @@ from gnnxbench.models.gating import Gating
 Model: TypeAlias = Architecture | OwnModel
 
 SECOND_MODEL = "gat"
+# Unless the dataset has its own. A mean varies far more between targets than between samples.
+METRIC_OPTIONS = {"integrated_fidelity": {"samples": 25}}
 QUICK_TARGETS = 20
 # Large graphs are fewer targets: about so many nodes in all, but enough graphs for an interval.
 QUICK_NODES, FEWEST_GRAPHS = 1500, 2
@@ -160,7 +162,7 @@ class Plan:
         return configured(MODEL, specs, dataset.model_options)
 
     def metrics(self, dataset: Dataset, *, twin: bool = False) -> list[Named[Metric]]:
-        defaults = dict(dataset.metric_options)
+        defaults = {**METRIC_OPTIONS, **dataset.metric_options}
         if self.quick or twin:
             limits = QUICK_METRIC_OPTIONS if self.quick else TWIN_METRIC_OPTIONS
             specs = (unnamed(spec) for spec in self.metric_specs)

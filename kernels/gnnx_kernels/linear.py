@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from gnnx_kernels import backend
 
@@ -26,10 +25,13 @@ class _Linear(torch.autograd.Function):
         return _onednn(x, weight, bias)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (weight,) = ctx.saved_tensors
-        return _onednn(grad, weight.t(), None), None, None
+        return _product(grad, weight.t(), None), None, None
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return _Linear.apply(x, weight, bias) if backend.needs_grad(x) else _onednn(x, weight, bias)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -40,7 +42,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         or backend.choose(x) != "cpu"
         or not torch.backends.mkldnn.is_available()
         or backend.needs_grad(weight, bias)
+        or torch.is_autocast_enabled("cpu")
+        or torch.func.debug_unwrap(x) is not x  # inside `vmap` or `jvp`
     ):
         return torch.nn.functional.linear(x, weight, bias)
     weight, bias = weight.contiguous(), None if bias is None else bias.contiguous()
-    return _Linear.apply(x, weight, bias) if backend.needs_grad(x) else _onednn(x, weight, bias)
+    return _product(x, weight, bias)

@@ -202,3 +202,18 @@ def test_a_collated_dataset_reads_as_the_list_of_its_graphs(picks, transform):
     zoo.assert_same(found, listed.explain("gradients"), 0)
     assert direct.score(found, "auroc").equals(listed.score(found, "auroc"))
     assert torch.equal(found[1].to_pyg().edge_index, dataset[1].edge_index)
+
+
+def test_a_model_that_fails_on_its_one_target_is_bad_input():
+    class NeedsEdges(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = gnn.TransformerConv(4, 3)
+
+        def forward(self, x, edge_index, batch):
+            edge_index.max()
+            return gnn.global_add_pool(self.conv(x, edge_index), batch)
+
+    graphs = [zoo.random_graph(9, 20), zoo.random_graph(9, 0)]
+    with pytest.raises(gnnxbench.InputError, match="the model fails on this data"):
+        gnnxbench.explain(NeedsEdges(), graphs, "gradients", [1])

@@ -7,6 +7,7 @@ from torch_geometric.explain.algorithm.utils import set_masks
 
 import gnnxbench
 from gnnxbench.engine.noise import POOL_BITS
+from gnnxbench.explainers.gradient import GradInput
 from tests import zoo
 
 CAPTUM = {
@@ -92,3 +93,13 @@ def test_edge_scores_reach_nodes_through_incident_edges(incident):
     for node, score in zip(item.nodes, item.node_scores, strict=True):
         touching = (data.edge_index[:, item.edges] == node).any(0)
         close(score, getattr(torch, incident)(item.edge_scores[touching]))
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+def test_a_subclass_may_give_only_its_factors(fuse):
+    class Halfway(GradInput):
+        def factors(self, probe, points):
+            return torch.full((1, 1), 0.5)
+
+    bound = gnnxbench.bind(zoo.net(), zoo.random_graph(20, 60), fuse=fuse)
+    zoo.assert_same(bound.explain(Halfway()), bound.explain("integrated_gradients:steps=1"))

@@ -39,3 +39,24 @@ def test_weights_that_are_not_frozen_get_their_gradient(path):
     x, weight = path.normal(500, 300), path.normal(200, 300).requires_grad_()
     found, wanted = (torch.autograd.grad(f(x, weight).sum(), weight) for f in (linear, F.linear))
     torch.testing.assert_close(found, wanted)
+
+
+def large():
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(600, 128, generator=generator), torch.randn(128, 128, generator=generator)
+
+
+def test_autocast_is_honoured():
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(linear(*large()), F.linear(*large()))
+
+
+def test_second_derivatives_and_transforms_equal_torchs():
+    def derivatives(multiply):
+        x, weight = large()
+        energy = multiply(x.requires_grad_(), weight / 20).tanh().sum()
+        (force,) = torch.autograd.grad(energy, x, create_graph=True)
+        inner = torch.func.grad(lambda rows: multiply(rows, weight / 20).tanh().sum())(x.detach())
+        return inner, *torch.autograd.grad(force.square().sum(), x)
+
+    torch.testing.assert_close(derivatives(linear), derivatives(F.linear), rtol=1e-4, atol=1e-4)

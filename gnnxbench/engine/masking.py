@@ -58,8 +58,8 @@ def masked(layers: list[MessagePassing], masks: Masks) -> Iterator[None]:
         states = node_states(output, len(addition))
 
         def add(part: Any) -> Any:
-            if isinstance(part, Data) and part.x is states:
-                part.x = part.x + addition.view_as(part.x)
+            if isinstance(part, Data) and part.x is states and states is not None:
+                part.x = states + addition.view_as(states)
             found = isinstance(part, Tensor) and part is states
             return part + addition.view_as(part) if found else part
 

@@ -19,7 +19,7 @@ from gnnxbench.engine.features import Features
 from gnnxbench.engine.field import Field
 from gnnxbench.engine.fused import FusedProbe
 from gnnxbench.engine.graph import Graph
-from gnnxbench.engine.head import Head
+from gnnxbench.engine.head import Head, Result
 from gnnxbench.engine.messages import unreached
 from gnnxbench.engine.module import ModuleProbe
 from gnnxbench.engine.ops import NotLowered
@@ -159,13 +159,15 @@ class Binding:
             return self._probes(targets, seed, room, 0)
         # Take the smallest surroundings on which the model gives its own outputs.
         for margin in self._margins if self.survey.local else ():
+            checked = []
             for probe in self._probes(targets, seed, room, margin):
                 if not self._exact(probe):
                     break
                 if len(probe.field.targets) == len(targets):
                     return iter([probe])
+                checked.append(probe.clean)
             else:
-                return self._probes(targets, seed, room, margin)
+                return map(_knowing, self._probes(targets, seed, room, margin), checked)
         return self._probes(targets, seed, room, None)
 
     @cached_property
@@ -267,17 +269,16 @@ class Binding:
     ) -> Iterator[Probe]:
         """With no margin, each target runs alone on its whole graph."""
         (cost, sizes), x = self._cost(targets, room, margin), self.graph.x
-        stack = margin is not None
+        stack, shared = margin is not None, dict[object, Any]()
         for batch, chunk in budget.batches(cost, sizes, x, self.memory, not stack):
             field = Field.build(self.graph, targets[batch], None if self.pooled else self.depth)
             common = self, field, self.features, self.head, seed, chunk
             if self.survey is not None:
-                yield ModuleProbe(
-                    *common, 0 if self.pooled else margin, stack, self.survey.projects
-                )
+                shown = 0 if self.pooled else margin
+                yield ModuleProbe(*common, shown, stack, self.survey.projects, shared=shared)
             else:
                 assert self.program is not None
-                yield FusedProbe(*common, self.program)
+                yield FusedProbe(*common, self.program, shared=shared)
 
     def _sizes(self, targets: Tensor, margin: int | None) -> budget.Sizes:
         graph = self.graph
@@ -298,3 +299,8 @@ class Binding:
     def _whole(self) -> Tensor:
         """[N, K]: the user's own forward pass."""
         return self.runner.forward(self.graph).reshape(self.graph.node_count, -1)
+
+
+def _knowing(probe: Probe, clean: Result) -> Probe:
+    probe.clean = clean
+    return probe

@@ -199,10 +199,8 @@ class Pass:
     def _attention(self, op: ops.Attention, reach: int) -> Tensor:
         messages = self.layout.messages[op.loops is not None]
         adjacency = messages.adjacency(reach)
-        source, receiver = map(self.value, op.inputs[:2])
-        logits = op.logits(
-            source.index_select(0, adjacency.source), receiver.index_select(0, adjacency.receiver)
-        )
+        ends = map(self.value, op.inputs[:2], (adjacency.senders, adjacency.receivers))
+        logits = op.logits(adjacency, *ends)
         if self.edit.logit_scale is not None:
             factors = self._of_messages(self.edit.logit_scale, messages.loops, adjacency.edges)
             logits = logits * factors[:, :, None]

@@ -13,8 +13,8 @@ from gnnxbench.engine.compressed import Compressed
 from gnnxbench.engine.noise import Pool, column_pool, normal_pool
 from gnnxbench.engine.rules import Change, same
 
-# A sparse product costs about six times as much per entry as a dense one.
-SPARSE_BELOW = 1 / 8
+# Finding an entry and multiplying it cost about thirty times as much as a dense product's does.
+_SPARSE_BELOW = 1 / 30
 _DENSE_BLOCK = 2**20  # entries of a gradient that are expanded at a time
 
 
@@ -27,7 +27,7 @@ class Features:
     def sparse(self) -> bool:
         sample = self.x[:: max(1, len(self.x) // 64)]
         return self.x.size(1) >= 128 and bool(
-            sample.count_nonzero() < SPARSE_BELOW * sample.numel()
+            sample.count_nonzero() < _SPARSE_BELOW * sample.numel()
         )
 
     @cached_property

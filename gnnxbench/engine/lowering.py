@@ -14,6 +14,7 @@ from torch_geometric import nn as gnn
 from torch_geometric.nn import aggr
 
 from gnnx_kernels.linear import linear
+from gnnx_kernels.propagate import Adjacency, propagate, sampled_dot
 from gnnxbench.engine.ops import Attention, NotLowered, Op, Pool, Relu, Rowwise, Sent, Times
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _AGGREGATIONS: dict[type, Literal["sum", "mean", "max"]] = {
     aggr.MeanAggregation: "mean",
     aggr.MaxAggregation: "max",
 }
+
+_WIDE = 16  # channels
 
 
 def _aggregation(conv: gnn.MessagePassing, allowed: tuple[str, ...]) -> str:
@@ -142,6 +145,13 @@ def _attend(
     return t.build.shift(out, conv.bias)
 
 
+def _summed(edges: Adjacency, source: Tensor, receiver: Tensor) -> Tensor:
+    """For each edge, the sum of its two ends' rows."""
+    if source.size(2) >= _WIDE:  # one pass over the edges, in place of three
+        return propagate(edges.ends, torch.cat([source, receiver]))
+    return source.index_select(0, edges.source) + receiver.index_select(0, edges.receiver)
+
+
 def _gat(
     t: "Tracer",
     conv: Any,
@@ -159,8 +169,8 @@ def _gat(
     def term(lin: Any, vector: Tensor) -> Op:
         return t.build.linear(h, torch.block_diag(*vector[0]) @ lin.weight)
 
-    def logits(source: Tensor, receiver: Tensor) -> Tensor:
-        return F.leaky_relu(source + receiver, conv.negative_slope)
+    def logits(edges: Adjacency, source: Tensor, receiver: Tensor) -> Tensor:
+        return F.leaky_relu(_summed(edges, source, receiver), conv.negative_slope)
 
     ends = term(source, conv.att_src), term(receiver, conv.att_dst)
     return _attend(t, conv, h, source, ends, logits)
@@ -181,8 +191,10 @@ def _gatv2(
     ends = sent, sent if conv.share_weights else _apply(t, conv.lin_r, h)
     vectors = torch.block_diag(*conv.att[0])
 
-    def logits(source: Tensor, receiver: Tensor) -> Tensor:
-        return linear(F.leaky_relu(source + receiver, conv.negative_slope, True), vectors)
+    def logits(edges: Adjacency, source: Tensor, receiver: Tensor) -> Tensor:
+        both = F.leaky_relu(_summed(edges, source, receiver), conv.negative_slope, True)
+        # The gradient of a product with one column is laid out across, and twice as slow.
+        return linear(both, vectors) if conv.heads > 1 else (both * vectors).sum(2, keepdim=True)
 
     return _attend(t, conv, h, sent, ends, logits)
 
@@ -198,12 +210,16 @@ def _supergat(
     h = t.layer_input(x, edge_index)
     sent = _apply(t, conv.lin, h)
 
-    def logits(source: Tensor, receiver: Tensor) -> Tensor:
-        dots = (source * receiver).unflatten(2, (conv.heads, -1)).sum(3)
-        if conv.attention_type == "SD":
-            return F.leaky_relu(dots * conv.out_channels**-0.5, conv.negative_slope)
+    left = right = None
+    if conv.attention_type == "MX":
         left, right = (torch.block_diag(*each[0]) for each in (conv.att_l, conv.att_r))
-        terms = linear(source, left) + linear(receiver, right)
+
+    def logits(edges: Adjacency, source: Tensor, receiver: Tensor) -> Tensor:
+        by_head = (each.reshape(len(each), -1, conv.out_channels) for each in (receiver, source))
+        dots = sampled_dot(edges, *by_head).unflatten(1, (-1, conv.heads))
+        if left is None or right is None:
+            return F.leaky_relu(dots * conv.out_channels**-0.5, conv.negative_slope)
+        terms = _summed(edges, linear(source, left), linear(receiver, right))
         return F.leaky_relu(terms * dots.sigmoid(), conv.negative_slope)
 
     return _attend(t, conv, h, sent, (sent, sent), logits)

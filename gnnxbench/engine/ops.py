@@ -6,6 +6,7 @@ from typing import Literal
 
 from torch import Tensor
 
+from gnnx_kernels.propagate import Adjacency
 from gnnxbench.engine.gates import Gate
 
 # What turns logits into probabilities or their logarithms.
@@ -135,7 +136,8 @@ class Fixed(Weights):
 class Attention(Weights):
     """The softmax of `logits`, of the first input at the source and the second at the end."""
 
-    logits: Callable[[Tensor, Tensor], Tensor]  # to [messages, variants, heads]
+    # From the rows of the senders and of the receivers, to [messages, variants, heads].
+    logits: Callable[[Adjacency, Tensor, Tensor], Tensor]
 
 
 @dataclass(eq=False)

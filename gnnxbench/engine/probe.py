@@ -1,11 +1,12 @@
 """The probe: a model bound to the fields of a batch of targets. Explainers and metrics use it."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -84,6 +85,8 @@ class Probe(ABC):
     head: Head
     seed: int
     chunk: int  # how many variants fit the cache and the memory budget
+    # The batches of one call share this, for work that does not depend on the target.
+    shared: dict[object, Any] = dataclasses.field(default_factory=dict, kw_only=True)
 
     @abstractmethod
     def _outputs(self, edit: Edit) -> Tensor:
@@ -225,13 +228,15 @@ class Probe(ABC):
             return self._stretches(edit, partial(Cutter, form, None, stop=run.cutter.closing), form)
         return run
 
-    def joints(self) -> tuple[Iterator[Self], Tensor]:
-        """As `joint`, in runs of nodes that fit the memory budget."""
+    def joints(self, known: Tensor | None = None) -> tuple[Iterator[Self], Tensor]:
+        """As `joint`, in runs that fit the budget. They may leave out what is `known`, [N]."""
         field = self.field
         if field.depth is None:
             return iter([self]), field.members[0]
         nodes, rows = distinct(field.nodes, field.graph.node_count)
-        return (replace(self, field=each, chunk=1) for each in self.binding.joints(nodes)), rows
+        nodes = nodes if known is None else nodes[~known[nodes]]
+        fields = self.binding.joints(nodes) if len(nodes) else ()
+        return (replace(self, field=each, chunk=1) for each in fields), rows
 
     def joint(self) -> tuple[Self, Tensor]:
         """A probe in which every node of these fields is a target, and the place of each row."""

@@ -68,19 +68,22 @@ class AvgAttention(_OfEdges):
         return Room(rim=True)
 
     def __call__(self, probe: Probe) -> Scores:
-        field, (joints, rows), parts = probe.field, probe.joints(), []
-        for joint in joints:
+        field, graph = probe.field, probe.field.graph
+        if self not in probe.shared:
+            values = map(graph.x.new_empty, (graph.edge_count, graph.node_count))
+            probe.shared[self] = *values, graph.x.new_zeros(graph.node_count, dtype=torch.bool)
+        of_edges, of_loops, known = probe.shared[self]
+        for joint in probe.joints(known)[0]:
             layers = zip(*self.matrices(joint), strict=True)
             edges, loops = (torch.stack(each).mean(0) for each in layers)
-            own = joint.field.edges_into(0)
-            parts.append((joint.field.edges[:own], edges[:own], loops[: joint.field.rows(0)]))
-        columns, edges, loops = map(torch.cat, zip(*parts, strict=True))
-        columns, order = columns.sort()
-        inner, rim = (
-            edges[order[torch.searchsorted(columns, each)]]
-            for each in (field.edges, field.rim.edges)
-        )
-        return Scores(edges=inner, loops=loops[rows], rim=rim)
+            own = joint.field.edges[: joint.field.edges_into(0)]
+            nodes = joint.field.nodes[: joint.field.rows(0)]
+            of_edges[own], of_loops[nodes], known[nodes] = (
+                edges[: len(own)],
+                loops[: len(nodes)],
+                True,
+            )
+        return Scores(None, of_edges[field.edges], of_loops[field.nodes], of_edges[field.rim.edges])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnx_kernels.propagate import Adjacency, propagate
-from gnnxbench.engine.features import SPARSE_BELOW
+
+# With its entries known, a sparse product costs about six times as much for each as a dense one.
+_SPARSE_BELOW = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Sparse:
 
 def compress(x: Tensor) -> Any:
     """`x` as a `Sparse` if that makes its products faster, or else itself."""
-    if x.count_nonzero() >= SPARSE_BELOW * x.numel():
+    if x.count_nonzero() >= _SPARSE_BELOW * x.numel():
         return x
     row, column = x.nonzero(as_tuple=True)
     return Sparse(_Entries(Adjacency(column, row, x.size(1), len(x)), x[row, column, None]))

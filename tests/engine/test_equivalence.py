@@ -144,7 +144,7 @@ def test_each_layer_under_all_edits_at_once(layer, pool, device):
 def test_compact_feature_edits_equal_the_tensors_they_stand_for(layer, width, device):
     model = zoo.net([layer] * 2, [width, 40, 4], join="concat" if "gin" in layer else None)
     data = zoo.random_graph(30, 60, width, messy=True)
-    data.x = data.x.double() * (data.x > (1.5 if width == 200 else -9))
+    data.x = data.x.double() * (data.x > (2.0 if width == 200 else -9))
     fused, module = probes(model.double().to(device), data, torch.tensor([0, 5, 9]))
     assert fused.features.sparse == (width == 200)
     generator = torch.Generator().manual_seed(0)

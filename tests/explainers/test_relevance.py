@@ -10,6 +10,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_dense_adj
 
 import gnnxbench
+from gnnxbench.engine.features import Features
 from tests import zoo
 from tests.engine.test_binding import Written
 
@@ -141,7 +142,8 @@ def test_each_layers_edges_carry_all_the_relevance(fuse):
 def test_a_binary_output_and_sparse_features(fuse):
     model = zoo.seeded(lambda: gnn.GAT(200, 8, 2, 1, bias=False))
     data = zoo.random_graph(12, 30, width=200)
-    data.x = (data.x - 1.5).relu()
+    data.x = (data.x - 2).relu()
+    assert Features(data.x).sparse
     options = {"mode": "binary_classification", "return_type": "raw", "fuse": fuse}
     found = gnnxbench.explain(model, data, "lrp:rule=zplus,reduce=sum", **options)
     totals = torch.stack([item.node_scores.sum() for item in found])

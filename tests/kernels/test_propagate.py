@@ -70,13 +70,22 @@ def test_one_adjacency_serves_many_group_counts(path):
 
 @pytest.mark.parametrize(("count", "b_groups", "channels"), [(1, 1, 20), (4, 2, 3)])
 def test_sampled_dot_picks_from_the_dense_product(path, adjacency, count, b_groups, channels):
-    a = path.normal(adjacency.receivers, count, channels).requires_grad_()
+    a = path.normal(adjacency.receivers, count, channels)
     b = path.normal(adjacency.senders, b_groups, channels)
-    dense = torch.einsum("igc,jgc->ijg", a, b.repeat(1, count // b_groups, 1))
-    expected = dense[adjacency.receiver, adjacency.source]
-    found = sampled_dot(adjacency, a, b)
-    torch.testing.assert_close(found, expected)
-    assert not found.requires_grad
+
+    def picked(a, b):
+        dense = torch.einsum("igc,jgc->ijg", a, b.repeat(1, count // b_groups, 1))
+        return dense[adjacency.receiver, adjacency.source]
+
+    path.check(partial(sampled_dot, adjacency), picked, a, b)
+
+
+def test_each_edge_gets_both_its_ends(path, adjacency):
+    def indexed(rows):
+        return rows[adjacency.source] + rows[adjacency.senders :][adjacency.receiver]
+
+    rows = path.normal(adjacency.senders + adjacency.receivers, 2, 5)
+    path.check(partial(propagate, adjacency.ends), indexed, rows)
 
 
 def test_wrong_shapes_are_refused(path):

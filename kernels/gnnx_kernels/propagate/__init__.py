@@ -56,8 +56,28 @@ def propagate(adjacency: Adjacency, x: Tensor, weight: Tensor | None = None) -> 
     return path.aggregate(adjacency, x, weight, groups.count(x, weight))
 
 
+class _Dot(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, adjacency: Adjacency, path: ModuleType) -> Tensor:
+        ctx.adjacency, ctx.path = adjacency, path
+        ctx.save_for_backward(a, b)
+        # The result may be a view, which the caller of a Function could not modify.
+        return path.dot(adjacency, a.detach(), b.detach(), a.shape[1]).detach()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        a, b = ctx.saved_tensors
+        grad, grad_a, grad_b = grad.contiguous(), None, None
+        if ctx.needs_input_grad[0]:
+            grad_a = ctx.path.aggregate(ctx.adjacency, b, grad, a.shape[1])
+        if ctx.needs_input_grad[1]:
+            grad_b = ctx.path.aggregate(ctx.adjacency.transposed, a, grad, b.shape[1])
+        return grad_a, grad_b, None, None
+
+
 def sampled_dot(adjacency: Adjacency, a: Tensor, b: Tensor) -> Tensor:
-    """out[k, g] = a[receiver[k], g] · b[source[k], g % Gb], with no gradient.
+    """out[k, g] = a[receiver[k], g] · b[source[k], g % Gb].
 
     a is [receivers, G, C] and b is [senders, Gb, C]. The result is [e, G].
     """
@@ -67,8 +87,11 @@ def sampled_dot(adjacency: Adjacency, a: Tensor, b: Tensor) -> Tensor:
         raise ValueError(f"b of shape {tuple(b.shape)} does not fit a of shape {tuple(a.shape)}")
     name = backend.choose(a)
     if name == "reference":
-        return reference.sampled_dot(adjacency, a.detach(), b.detach())
-    return backend.load("propagate", name).dot(adjacency, a.detach(), b.detach(), a.shape[1])
+        return reference.sampled_dot(adjacency, a, b)
+    path = backend.load("propagate", name)
+    if backend.needs_grad(a, b):
+        return _Dot.apply(a, b, adjacency, path)
+    return path.dot(adjacency, a.detach(), b.detach(), a.shape[1])
 
 
 def _shares(path: ModuleType, adjacency: Adjacency, logits: Tensor, keep: Tensor | None) -> Tensor:

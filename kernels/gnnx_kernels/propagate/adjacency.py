@@ -69,6 +69,13 @@ class Adjacency:
         return collector
 
     @cached_property
+    def ends(self) -> "Adjacency":
+        """To each edge from both its ends, where the receivers' rows follow the senders'."""
+        rows = torch.stack([self.source, self.receiver + self.senders], 1).flatten()
+        edge = self.positions[:-1, None].expand(-1, 2).flatten()
+        return Adjacency(rows, edge, self.senders + self.receivers, self.edges)
+
+    @cached_property
     def pieces(self) -> "tuple[Tensor, Adjacency] | None":
         """If there are hubs, a `ptr` over runs of at most PIECE edges, and each run's receiver."""
         counts = (self.ptr.diff() + PIECE - 1) // PIECE

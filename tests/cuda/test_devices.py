@@ -9,6 +9,7 @@ from torch_geometric import explain as pyg
 
 import gnnxbench
 from gnnx_kernels import hard
+from gnnxbench.engine.features import Features
 from gnnxbench.explainers import EXPLAINERS
 from gnnxbench.metrics import METRICS
 from tests import zoo
@@ -76,7 +77,8 @@ def test_other_layers(gpu, layers, options):
 
 def bag_of_words():
     data = zoo.random_graph(9, 14, width=128)
-    data.x = (data.x > 1.7).float()
+    data.x = (data.x > 2).float()
+    assert Features(data.x).sparse
     return zoo.net(widths=(128, 8, 6)), data
 
 

@@ -1,4 +1,4 @@
-"""`python -m bench.findings`: the README's tables, from the reference leaderboard."""
+"""`python -m bench.findings`: the ranking in docs/reference.md, from the reference leaderboard."""
 
 import gzip
 from collections import defaultdict
@@ -8,7 +8,7 @@ from statistics import median
 from gnnxbench.report.schema import Leaderboard, Row
 from gnnxbench.report.standings import seconds, standings
 
-REFERENCE = Path(__file__).parents[1] / "docs" / "reference" / "leaderboard.json.gz"
+REFERENCE = Path(__file__).parents[1] / "docs" / "reference.json.gz"
 METRICS = ("integrated_fidelity", "fidelity_plus", "auroc")
 
 

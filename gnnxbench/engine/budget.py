@@ -108,8 +108,6 @@ def module_cost(node_floats: int, edge_floats: int, sizes: Sizes) -> Cost:
 
 
 def with_room(cost: Cost, room: Room, sizes: Sizes, x: Tensor) -> Cost:
-    if not (room.features or room.edge_network or room.passes):
-        return cost
     features = sizes.nodes() * (room.features * _FEATURE_COPIES * x.size(1))
     network = sizes.edges() * (room.edge_network * _EDGE_NETWORK_FLOATS)
     return cost._replace(fixed=cost.fixed * (_PASSES if room.passes else 1) + features + network)

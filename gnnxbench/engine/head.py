@@ -82,9 +82,8 @@ class Result:
     def _pick(self, outputs: Tensor) -> Tensor:
         head = self.head
         if head.mode == "multiclass_classification":
-            return outputs.gather(2, self.predicted[:, None].expand(*outputs.shape[:2], 1)).squeeze(
-                2
-            )
+            classes = self.predicted[:, None].expand(*outputs.shape[:2], 1)
+            return outputs.gather(2, classes).squeeze(2)
         value = outputs[..., head.column or 0]
         if head.mode == "regression":
             return value

@@ -69,20 +69,18 @@ class AvgAttention(_OfEdges):
 
     def __call__(self, probe: Probe) -> Scores:
         field, graph = probe.field, probe.field.graph
-        if self not in probe.shared:
+        if type(self) not in probe.shared:
             values = map(graph.x.new_empty, (graph.edge_count, graph.node_count))
-            probe.shared[self] = *values, graph.x.new_zeros(graph.node_count, dtype=torch.bool)
-        of_edges, of_loops, known = probe.shared[self]
+            known = graph.x.new_zeros(graph.node_count, dtype=torch.bool)
+            probe.shared[type(self)] = *values, known
+        of_edges, of_loops, known = probe.shared[type(self)]
         for joint in probe.joints(known)[0]:
             layers = zip(*self.matrices(joint), strict=True)
             edges, loops = (torch.stack(each).mean(0) for each in layers)
             own = joint.field.edges[: joint.field.edges_into(0)]
             nodes = joint.field.nodes[: joint.field.rows(0)]
-            of_edges[own], of_loops[nodes], known[nodes] = (
-                edges[: len(own)],
-                loops[: len(nodes)],
-                True,
-            )
+            of_edges[own], of_loops[nodes] = edges[: len(own)], loops[: len(nodes)]
+            known[nodes] = True
         return Scores(None, of_edges[field.edges], of_loops[field.nodes], of_edges[field.rim.edges])
 
 
